@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(shakedown VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SHAKEDOWN_TESTS "Build the tests and their stand-ins" ON)
+option(SHAKEDOWN_WERROR "Treat compiler warnings as errors" ON)
+
+include(cmake/Settings.cmake)
+include(cmake/Targets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
+
+add_subdirectory(src/core)
+
+add_subdirectory(src/node)
+
+add_subdirectory(src/device)
+
+add_subdirectory(mpi)
+
+add_subdirectory(bench)
+
+add_subdirectory(spank)
+
+if(SHAKEDOWN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+shakedown_report_left_out()

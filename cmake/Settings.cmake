@@ -1,0 +1,37 @@
+# Language level, optimisation and the layout of the build tree, which mirrors the installed one.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# Targets with hot loops add -O3 themselves.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+find_program(CCACHE_PROGRAM ccache)
+if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # The base folder lets two checkouts share cache entries.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE_PROGRAM})
+endif()
+
+# Programs find their modules and data relative to themselves (core/install_paths.hpp), so these are fixed.
+set(SHAKEDOWN_BIN_DIR bin)
+set(SHAKEDOWN_LIB_DIR lib/shakedown)
+set(SHAKEDOWN_SHARE_DIR share/shakedown)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+set(SHAKEDOWN_WARNINGS
+    -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wold-style-cast -Wnon-virtual-dtor -Woverloaded-virtual
+    -Wformat=2 -Wimplicit-fallthrough
+    # Designated initialisers leave out the fields that keep their defaults.
+    -Wno-missing-field-initializers)
+if(SHAKEDOWN_WERROR)
+  # Warnings from the optimiser differ with each GCC release, and must not stop a user's build.
+  list(APPEND SHAKEDOWN_WARNINGS -Werror "$<$<CXX_COMPILER_ID:GNU>:-Wno-error=maybe-uninitialized;-Wno-error=restrict>"
+       "$<$<CXX_COMPILER_ID:GNU>:-Wno-error=stringop-overflow;-Wno-error=stringop-overread;-Wno-error=array-bounds>")
+endif()

@@ -1,0 +1,51 @@
+# One helper for each kind of target, so that every target gets the same warnings and place.
+
+function(shakedown_configure target)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${SHAKEDOWN_WARNINGS}>")
+endfunction()
+
+# shakedown_library(NAME SOURCES ... [USES our libraries] [LINKS other targets]) makes shakedown_NAME.
+function(shakedown_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+  list(TRANSFORM ARG_USES PREPEND shakedown_)
+  add_library(shakedown_${name} STATIC ${ARG_SOURCES})
+  shakedown_configure(shakedown_${name})
+  target_link_libraries(shakedown_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LINKS})
+endfunction()
+
+# shakedown_program(NAME SOURCES ... [USES ...] [LINKS ...]) makes and installs bin/NAME.
+function(shakedown_program name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+  list(TRANSFORM ARG_USES PREPEND shakedown_)
+  add_executable(${name} ${ARG_SOURCES})
+  shakedown_configure(${name})
+  target_link_libraries(${name} PRIVATE ${ARG_USES} ${ARG_LINKS})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${SHAKEDOWN_BIN_DIR})
+  install(TARGETS ${name} RUNTIME DESTINATION ${SHAKEDOWN_BIN_DIR})
+endfunction()
+
+# shakedown_test(NAME SOURCES ... [USES ...] [LINKS ...]) makes a GoogleTest program that is one CTest test.
+function(shakedown_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+  list(TRANSFORM ARG_USES PREPEND shakedown_)
+  add_executable(${name}_test ${ARG_SOURCES})
+  shakedown_configure(${name}_test)
+  # Optimising test bodies doubles their build time and checks nothing more.
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE ${ARG_USES} ${ARG_LINKS} shakedown_test_support GTest::gmock_main)
+  add_test(NAME ${name} COMMAND ${name}_test)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+# Notes a part that this machine cannot build, for the summary at the end of configuration.
+function(shakedown_leave_out part reason)
+  set_property(GLOBAL APPEND PROPERTY SHAKEDOWN_LEFT_OUT "${part}: ${reason}")
+endfunction()
+
+function(shakedown_report_left_out)
+  get_property(parts GLOBAL PROPERTY SHAKEDOWN_LEFT_OUT)
+  foreach(part IN LISTS parts)
+    message(NOTICE "Left out ${part}")
+  endforeach()
+endfunction()

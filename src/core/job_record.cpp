@@ -1,0 +1,72 @@
+#include "core/job_record.hpp"
+
+#include "core/json.hpp"
+
+namespace shakedown {
+
+void to_json(Json& out, const GpuInfo& gpu) {
+  out = {{"index", gpu.index},         {"uuid", gpu.uuid},     {"pci", gpu.pci},
+         {"name", gpu.name},           {"serial", gpu.serial}, {"memory_bytes", gpu.memory_bytes},
+         {"numa_node", gpu.numa_node}, {"nics", gpu.nics}};
+}
+
+void from_json(const Json& in, GpuInfo& gpu) {
+  read_key(in, "index", gpu.index);
+  read_key(in, "uuid", gpu.uuid);
+  read_key(in, "pci", gpu.pci);
+  read_key(in, "name", gpu.name);
+  read_key(in, "serial", gpu.serial);
+  read_key(in, "memory_bytes", gpu.memory_bytes);
+  read_key(in, "numa_node", gpu.numa_node);
+  read_key(in, "nics", gpu.nics);
+}
+
+void to_json(Json& out, const KernelEvent& event) {
+  out = {{"kind", event.kind}, {"text", event.text}, {"injected", event.injected}};
+  if (event.code) out["code"] = *event.code;
+  if (!event.pci.empty()) out["pci"] = event.pci;
+  if (event.pid) out["pid"] = *event.pid;
+}
+
+void from_json(const Json& in, KernelEvent& event) {
+  in.at("kind").get_to(event.kind);
+  read_key(in, "code", event.code);
+  read_key(in, "pci", event.pci);
+  read_key(in, "pid", event.pid);
+  read_key(in, "text", event.text);
+  read_key(in, "injected", event.injected);
+}
+
+void to_json(Json& out, const JobRecord& record) {
+  out = tagged("job", {{"job_id", record.job_id},
+                       {"node", record.node},
+                       {"source", record.source},
+                       {"phase", record.phase},
+                       {"time_unix_s", record.time_unix_s},
+                       {"boot_id", record.boot_id},
+                       {"gpus", record.gpus},
+                       {"gpus_unknown", record.gpus_unknown},
+                       {"events", record.events},
+                       {"events_unknown", record.events_unknown},
+                       {"topology", record.topology},
+                       {"versions", record.versions},
+                       {"simulated", record.simulated}});
+}
+
+void from_json(const Json& in, JobRecord& record) {
+  in.at("node").get_to(record.node);
+  read_key(in, "job_id", record.job_id);
+  read_key(in, "source", record.source);
+  read_key(in, "phase", record.phase);
+  read_key(in, "time_unix_s", record.time_unix_s);
+  read_key(in, "boot_id", record.boot_id);
+  read_key(in, "gpus", record.gpus);
+  read_key(in, "gpus_unknown", record.gpus_unknown);
+  read_key(in, "events", record.events);
+  read_key(in, "events_unknown", record.events_unknown);
+  read_key(in, "topology", record.topology);
+  read_key(in, "versions", record.versions);
+  read_key(in, "simulated", record.simulated);
+}
+
+}  // namespace shakedown

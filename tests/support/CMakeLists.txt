@@ -1,0 +1,3 @@
+shakedown_library(test_support SOURCES support.cpp USES core)
+target_compile_definitions(shakedown_test_support
+  PRIVATE SHAKEDOWN_SOURCE_DIR="${PROJECT_SOURCE_DIR}" SHAKEDOWN_BUILD_DIR="${PROJECT_BINARY_DIR}")
