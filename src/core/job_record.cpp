@@ -41,12 +41,14 @@ void to_json(Json& out, const JobRecord& record) {
   out = tagged("job", {{"job_id", record.job_id},
                        {"node", record.node},
                        {"source", record.source},
+                       {"attempt", record.attempt},
                        {"phase", record.phase},
                        {"time_unix_s", record.time_unix_s},
                        {"boot_id", record.boot_id},
                        {"gpus", record.gpus},
                        {"gpus_unknown", record.gpus_unknown},
                        {"events", record.events},
+                       {"events_omitted", record.events_omitted},
                        {"events_unknown", record.events_unknown},
                        {"topology", record.topology},
                        {"versions", record.versions},
@@ -57,12 +59,14 @@ void from_json(const Json& in, JobRecord& record) {
   in.at("node").get_to(record.node);
   read_key(in, "job_id", record.job_id);
   read_key(in, "source", record.source);
+  read_key(in, "attempt", record.attempt);
   read_key(in, "phase", record.phase);
   read_key(in, "time_unix_s", record.time_unix_s);
   read_key(in, "boot_id", record.boot_id);
   read_key(in, "gpus", record.gpus);
   read_key(in, "gpus_unknown", record.gpus_unknown);
   read_key(in, "events", record.events);
+  read_key(in, "events_omitted", record.events_omitted);
   read_key(in, "events_unknown", record.events_unknown);
   read_key(in, "topology", record.topology);
   read_key(in, "versions", record.versions);

@@ -44,6 +44,8 @@ struct JobRecord {
   std::string node;
   /// "plugin", or "harness" for what an ordinary user could see.
   std::string source;
+  /// How often the job had been requeued before this run of it.
+  int attempt = 0;
   /// "start" or "end".
   std::string phase;
   double time_unix_s = 0;
@@ -54,7 +56,9 @@ struct JobRecord {
   std::string gpus_unknown;
   /// The events on the job's GPUs since the job began.
   std::vector<KernelEvent> events;
-  /// Why the events are unknown. Empty when the kernel log was read.
+  /// Repeats that were counted but not kept, in a flood.
+  std::int64_t events_omitted = 0;
+  /// Why events may be missing. Empty when the whole kernel log was read.
   std::string events_unknown;
   /// Switch path, CPUs, NUMA nodes and memory.
   Fields topology;
