@@ -1,0 +1,14 @@
+# shellcheck shell=bash
+# The machine's real GPUs.
+
+# Prints "INDEX UUID" for each GPU that answers and that CUDA_VISIBLE_DEVICES, if it is set, allows.
+usable_gpus() {
+  local listing index uuid
+  listing=$(timeout -k 5 60 nvidia-smi --query-gpu=index,uuid --format=csv,noheader 2>/dev/null) || return 0
+  while IFS=', ' read -r index uuid; do
+    [[ $index =~ ^[0-9]+$ && $uuid =~ ^GPU-[0-9a-f-]+$ ]] || continue
+    case ,${CUDA_VISIBLE_DEVICES-$index}, in
+      *",$index,"* | *",$uuid,"*) echo "$index $uuid" ;;
+    esac
+  done <<<"$listing"
+}

@@ -1,0 +1,182 @@
+# shellcheck shell=bash
+# Writes the configuration of Slurm and of Shakedown.
+
+readonly CPUS_PER_NODE=8
+
+head_name() { if $isolated; then echo head; else echo "${address:-127.0.0.1}"; fi; }
+
+base_lines() {
+  cat <<END
+ClusterName=sandbox
+SlurmctldHost=$($isolated && echo head || echo localhost)($(head_name))
+SlurmctldPort=$first_port
+SlurmUser=$(id -un)
+SlurmdUser=$(id -un)
+AuthType=auth/munge
+AuthInfo=socket=$home/run/munge.socket
+StateSaveLocation=$home/controller
+SlurmdSpoolDir=$home/nodes/%n/spool
+TmpFS=$home/nodes/%n/tmp
+SlurmctldPidFile=$home/run/slurmctld.lock
+SlurmdPidFile=$home/run/%n.lock
+SlurmctldLogFile=/dev/null
+SlurmdLogFile=$home/log/%n-steps.log
+PlugStackConfig=$home/plugstack.conf
+Prolog=$home/hooks/prolog
+PrologFlags=Alloc
+Epilog=$home/hooks/epilog
+HealthCheckProgram=$home/hooks/health
+HealthCheckInterval=30
+MailProg=/bin/true
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SlurmdParameters=config_overrides
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0,bf_interval=1
+TopologyPlugin=topology/tree
+GresTypes=gpu
+MessageTimeout=30
+BatchStartTimeout=120
+SlurmdTimeout=40
+ReturnToService=1
+KillWait=5
+END
+  [[ ! -e $dir/links/plugins ]] || echo "PluginDir=$home/links/plugins"
+  [[ $gpu_mode != real ]] || echo "TaskProlog=$home/hooks/select-gpus"
+  if ! $isolated && [[ $address ]]; then echo "CommunicationParameters=NoInAddrAny,NoCtldInAddrAny"; fi
+}
+
+accounting_lines() {
+  cat <<END
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=$(head_name)
+AccountingStoragePort=$((first_port + 1))
+AccountingStoragePass=$home/run/munge.socket
+AccountingStorageTRES=gres/gpu
+AccountingStoreFlags=job_comment
+JobAcctGatherType=jobacct_gather/linux
+END
+}
+
+node_lines() {
+  local node line memory_mib
+  memory_mib=$(($(sed -n 's/^MemTotal: *\([0-9]*\).*/\1/p' /proc/meminfo) / 1024))
+  for node in "${NODES[@]}"; do
+    line="NodeName=$node Port=$((first_port + 1 + ${node#n})) RealMemory=$((memory_mib / ${#NODES[@]}))"
+    line+=" CPUs=$CPUS_PER_NODE Sockets=1 CoresPerSocket=$CPUS_PER_NODE ThreadsPerCore=1"
+    $isolated || line+=" NodeAddr=$(head_name)"
+    (($(gpu_count "$node") == 0)) || line+=" Gres=gpu:$(gpu_count "$node")"
+    echo "$line"
+  done
+  echo "PartitionName=main Nodes=ALL Default=YES"
+}
+
+# Prints what a line of slurm.conf sets: its key, or the node or partition that it describes.
+subject_of() {
+  local line=${1,,}
+  case $line in
+    nodename=* | partitionname=*) subject=${line%%[[:space:]]*} ;;
+    *) subject=${line%%=*} ;;
+  esac
+}
+
+# Copies slurm.conf, putting each given line in the place of ours on the same subject: Slurm's clients would complain
+# of a repeated key at every call. "Key=" only removes ours.
+override_lines() {
+  local line subject
+  local -A overrides=() placed=()
+  for line; do
+    subject_of "$line"
+    overrides[$subject]=$line
+  done
+  while IFS= read -r line; do
+    subject_of "$line"
+    placed[$subject]=true
+    line=${overrides[$subject]-$line}
+    [[ $line == *= ]] || echo "$line"
+  done
+  for line; do
+    subject_of "$line"
+    [[ ${placed[$subject]-} || $line == *= ]] || echo "$line"
+  done
+}
+
+write_slurm_conf() {
+  {
+    base_lines
+    if $wants_accounting; then accounting_lines; fi
+    node_lines
+  } | override_lines "${extra_lines[@]}" >"$dir/slurm.conf"
+
+  printf 'SwitchName=%s\n' 'leaf1 Nodes=n[1-2]' 'leaf2 Nodes=n[3-4]' 'spine Switches=leaf[1-2]' >"$dir/topology.conf"
+  # Nothing uses a cgroup, but before 24.05 slurmd has to load a plugin for them. This one creates nothing by itself.
+  case $(slurm_release "$slurmd") in
+    2[23].*) echo CgroupPlugin=cgroup/v1 ;;
+    *) echo CgroupPlugin=disabled ;;
+  esac >"$dir/cgroup.conf"
+}
+
+write_slurmdbd_conf() {
+  install -m 600 /dev/null "$dir/slurmdbd.conf"
+  cat >"$dir/slurmdbd.conf" <<END
+DbdHost=$($isolated && echo head || echo localhost)
+DbdPort=$((first_port + 1))
+SlurmUser=$(id -un)
+AuthType=auth/munge
+AuthInfo=socket=$home/run/munge.socket
+MessageTimeout=30
+PidFile=$home/run/slurmdbd.lock
+LogFile=/dev/null
+StorageType=accounting_storage/mysql
+StorageHost=localhost
+StorageUser=shakedown_sandbox
+StorageLoc=shakedown_sandbox
+END
+  [[ ! -e $dir/links/plugins ]] || echo "PluginDir=$home/links/plugins" >>"$dir/slurmdbd.conf"
+}
+
+# The checkout's path may hold characters that a configuration file cannot.
+create_links() {
+  local plugins
+  ln -s "$build_dir" "$dir/links/build"
+  [[ $slurmd == "$UNPACKED_DIR"/* ]] || return 0
+  for plugins in "$UNPACKED_DIR"/usr/lib/*/slurm-wlm; do ln -s "$plugins" "$dir/links/plugins"; done
+}
+
+write_shakedown_conf() {
+  local plugin=lib/shakedown/spank_shakedown.so
+  : >"$dir/plugstack.conf"
+  {
+    echo "kernel_log = \"$home/nodes/%n/kmsg\""
+    [[ $gpu_mode != simulated ]] || echo "nvml_library = \"$home/links/build/standins/libnvidia-ml.so.1\""
+  } >"$dir/shakedown.toml"
+
+  $wants_plugin || return 0
+  if [[ ! -e $build_dir/$plugin || ! -x $build_dir/bin/shakedown-hook ]]; then
+    note "the plugin is not built in $build_dir, so it is left out"
+    return
+  fi
+  echo "optional $home/links/build/$plugin config=$home/shakedown.toml" >"$dir/plugstack.conf"
+  cat >>"$dir/shakedown.toml" <<END
+records_dir = "$home/records"
+spool_dir = "$home/nodes/%n/shakedown"
+END
+}
+
+# Slurm gives its hooks no PATH and, for the health check, no SLURM_CONF.
+write_hooks() {
+  local hook
+  for hook in prolog epilog health; do
+    cat >"$dir/hooks/$hook" <<END
+#!/bin/bash
+for hook in $home/$hook.d/*; do
+  [[ -f \$hook && -x \$hook ]] || continue
+  (source $home/environment && exec "\$hook") || exit
+done
+END
+  done
+  cp "$SOURCE_DIR/scripts/lib/sandbox/select-gpus" "$dir/hooks/"
+  chmod 755 "$dir/hooks"/*
+  [[ -x $dir/hooks/prolog ]] || bad_usage "programs cannot run from $dir (is it mounted noexec?); choose another folder"
+}

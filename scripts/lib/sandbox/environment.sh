@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# The environment of commands that run in the sandbox.
+
+print_export() { printf 'export %s=%q\n' "$1" "$2"; }
+
+mpi_settings() {
+  local interface=lo transports=self,tcp
+  # Nodes that share a host name would collide in Open MPI's shared memory.
+  if $isolated; then interface=eth0 transports=self,vader,tcp; fi
+  print_export OMPI_MCA_pml ob1
+  print_export OMPI_MCA_btl "$transports"
+  print_export OMPI_MCA_btl_tcp_if_include "$interface"
+  print_export OMPI_MCA_oob_tcp_if_include "$interface"
+  print_export OMPI_MCA_orte_tmpdir_base "$home/tmp"
+  # The nodes claim more CPUs than the machine may have, and all of them are the same CPUs.
+  print_export OMPI_MCA_mpi_yield_when_idle 1
+  print_export OMPI_MCA_hwloc_base_binding_policy none
+  if is_root; then
+    print_export OMPI_ALLOW_RUN_AS_ROOT 1
+    print_export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM 1
+  fi
+}
+
+write_environment() {
+  {
+    print_export SLURM_CONF "$home/slurm.conf"
+    # shellcheck disable=SC2016 # expanded when the file is read
+    printf 'export PATH=%q:$PATH\nexport SHAKEDOWN_PROFILE=${SHAKEDOWN_PROFILE:-smoke}\n' "$build_dir/bin$slurm_bin"
+    mpi_settings
+    if [[ $gpu_mode == simulated ]]; then
+      print_export SHAKEDOWN_SIMULATED_GPUS "$SIMULATED_GPUS_PER_NODE"
+      print_export SHAKEDOWN_CUDA_BACKEND "$build_dir/standins/backend-cuda-simulated.so"
+      print_export SHAKEDOWN_NVML_LIBRARY "$build_dir/standins/libnvidia-ml.so.1"
+    fi
+  } >"$dir/environment"
+}
+
+# Drops what belongs to another cluster: the job that we may be running in, and the site's defaults for its commands.
+forget_other_cluster() {
+  unset "${!SLURM_@}" "${!SLURMD_@}" "${!SBATCH_@}" "${!SALLOC_@}" "${!SRUN_@}" "${!SACCT_@}" "${!SCANCEL_@}" \
+    "${!SCONTROL_@}" "${!SINFO_@}" "${!SQUEUE_@}" "${!PMI_@}" "${!PMIX_@}" CUDA_VISIBLE_DEVICES SHAKEDOWN_CONFIG
+}
+
+load_environment() {
+  [[ ${SLURM_CONF-} == "$home/slurm.conf" ]] || forget_other_cluster
+  # shellcheck source=/dev/null
+  source "$dir/environment"
+}
+
+# Runs one of Slurm's commands for the script's own use.
+slurm_client() { (load_environment && on_host head "$@"); }
