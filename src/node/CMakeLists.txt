@@ -1,0 +1,21 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET GLOBAL hwloc>=2.1)
+
+# Only the header is needed: the library is loaded at run time.
+find_package(CUDAToolkit QUIET)
+find_path(SHAKEDOWN_NVML_INCLUDE_DIR nvml.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR}/.deps/include)
+if(SHAKEDOWN_NVML_INCLUDE_DIR)
+  set(nvml_source nvml_calls.cpp)
+else()
+  set(nvml_source nvml_left_out.cpp)
+  shakedown_leave_out("NVML" "nvml.h was not found (scripts/setup brings it), so job records will not name their GPUs")
+endif()
+
+shakedown_library(node
+  SOURCES binding.cpp deadline.cpp gpu_inventory.cpp identity.cpp job_events.cpp kernel_events.cpp kernel_log.cpp
+          observer.cpp survey.cpp topology.cpp ${nvml_source}
+  USES core
+  LINKS PkgConfig::HWLOC ${CMAKE_DL_LIBS})
+if(SHAKEDOWN_NVML_INCLUDE_DIR)
+  target_include_directories(shakedown_node SYSTEM PRIVATE ${SHAKEDOWN_NVML_INCLUDE_DIR})
+endif()

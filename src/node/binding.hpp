@@ -14,7 +14,7 @@ class Topology;
 struct HostRank {
   /// Its GPU, as dddd:bb:dd. Empty when it has none.
   std::string gpu_pci;
-  /// Its `allowed_cpus()`. Empty means the same as the calling rank's.
+  /// Its `allowed_cpus()`. Empty means the same as the calling rank's, and for that rank, the whole machine.
   std::string allowed_cpus;
 };
 

@@ -1,0 +1,59 @@
+#include "core/site_config.hpp"
+
+#include <fmt/core.h>
+
+#include "core/process.hpp"
+#include "core/toml_table.hpp"
+
+namespace shakedown {
+namespace {
+
+std::optional<Path> if_present(const Path& file) {
+  // A file that is there but out of reach is an error to report, not an absent one.
+  std::error_code ignored;
+  return status(file, ignored).type() == std::filesystem::file_type::not_found ? std::nullopt : std::optional(file);
+}
+
+std::optional<Path> absolute_path(const TomlTable& table, const std::string& key, const std::string& node) {
+  const auto text = table.text(key);
+  if (!text) return std::nullopt;
+  if (!text->starts_with('/')) table.refuse(key, fmt::format("'{}' must be a full path, starting with /", key));
+  return replace_all(*text, "%n", node);
+}
+
+}  // namespace
+
+std::optional<Path> find_site_config() {
+  if (const Path chosen = environment_value("SHAKEDOWN_CONFIG"); !chosen.empty()) return if_present(chosen);
+  if (const Path slurm_conf = environment_value("SLURM_CONF"); !slurm_conf.empty()) {
+    if (auto beside = if_present(slurm_conf.parent_path() / "shakedown.toml")) return beside;
+  }
+  return if_present("/etc/shakedown/shakedown.toml");
+}
+
+SiteConfig load_site_config(const Path& file, const std::string& node) {
+  const TomlTable table = TomlTable::load(file);
+  table.allow_only({"records_dir", "spool_dir", "kernel_log", "nvml_library"});
+  if (contains(table.text("records_dir").value_or(""), "%n")) {
+    table.refuse("records_dir", "'records_dir' is one folder for all nodes, so it cannot hold %n");
+  }
+  SiteConfig config;
+  config.records_dir = absolute_path(table, "records_dir", node);
+  config.spool_dir = absolute_path(table, "spool_dir", node).value_or(config.spool_dir);
+  config.kernel_log = absolute_path(table, "kernel_log", node).value_or(config.kernel_log);
+  if (table.has("nvml_library")) {
+    const std::string library = table.required_text("nvml_library");
+    if (contains(library, "/") && !library.starts_with('/')) {
+      table.refuse("nvml_library", "'nvml_library' must be a file name or a full path");
+    }
+    config.nvml_library = replace_all(library, "%n", node);
+  }
+  return config;
+}
+
+SiteConfig site_config() {
+  const auto file = find_site_config();
+  return file ? load_site_config(*file, this_node_name()) : SiteConfig();
+}
+
+}  // namespace shakedown

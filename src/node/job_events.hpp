@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "core/job_record.hpp"
+
+namespace shakedown::node {
+
+/// Whether the event is the job's. It is not only when it names another GPU, and the job's own are known and at least
+/// one: in doubt an event is kept. A fault in an NVSwitch is every job's.
+bool concerns(const JobRecord& record, const KernelEvent& event);
+
+/// Adds an event that concerns the job, and says whether `events` grew. In a flood it counts the repeats of a fault
+/// instead, so that a different fault still finds room.
+bool credit_event(JobRecord& record, const KernelEvent& event);
+
+/// Adds a reason to `events_unknown`, unless it is there or empty, and says whether it did.
+bool note_missed_events(JobRecord& record, const std::string& reason);
+
+}  // namespace shakedown::node
