@@ -1,0 +1,17 @@
+# What both communicators use. The CUDA module links this alone, and so needs no MPI.
+shakedown_library(mpi_common SOURCES operands.cpp transport.cpp USES device_common)
+
+set(MPI_CXX_SKIP_MPICXX ON CACHE BOOL "Leave out MPI's removed C++ bindings")
+find_package(MPI QUIET COMPONENTS CXX)
+if(NOT MPI_CXX_FOUND)
+  shakedown_leave_out("the benchmarks" "MPI was not found")
+  return()
+endif()
+
+set_target_properties(MPI::MPI_CXX PROPERTIES IMPORTED_GLOBAL ON)
+
+shakedown_library(mpi
+  SOURCES communicator.cpp datatypes.cpp handle.cpp mpi_communicator.cpp world.cpp
+  USES device mpi_common
+  LINKS MPI::MPI_CXX)
+set_source_files_properties(datatypes.cpp PROPERTIES COMPILE_OPTIONS -O3)

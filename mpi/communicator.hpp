@@ -39,7 +39,8 @@ class Communicator : public device::Interface {
   virtual void all_reduce(Span send, Span receive, Reduction reduction, Stream& stream) = 0;
   /// `receive` has size() chunks like `send`. In place when `send` is chunk rank() of it.
   virtual void all_gather(Span send, Span receive, Stream& stream) = 0;
-  /// `send` has size() chunks like `receive`. In place when `receive` is chunk rank() of it.
+  /// `send` has size() chunks like `receive`. In place when `receive` is chunk rank() of it, and the other chunks may
+  /// then be overwritten.
   virtual void reduce_scatter(Span send, Span receive, Reduction reduction, Stream& stream) = 0;
   /// Both have size() chunks, and chunk r goes to rank r. In place when the spans are the same, which is allowed only
   /// where `has_in_place_all_to_all`: MPI has it and NCCL does not.
@@ -61,6 +62,9 @@ class Communicator : public device::Interface {
   /// Gives up queued work without waiting for other ranks. Later calls throw.
   virtual void abort() = 0;
 };
+
+/// Throws RunError unless the CUDA back end loads and has NCCL. It touches neither MPI nor a GPU.
+void require_nccl();
 
 /// NCCL for a CUDA device and MPI for a CPU. Every rank of the group calls it, each with a device of its own.
 std::unique_ptr<Communicator> connect(const Group& group, device::Device& device);

@@ -1,0 +1,15 @@
+# What both back ends use. The CUDA module links this alone, and so needs no OpenBLAS.
+shakedown_library(device_common SOURCES composed_attention.cpp inspect.cpp operands.cpp views.cpp USES core)
+
+find_library(OPENBLAS_LIBRARY openblas HINTS ENV OPENBLAS_ROOT PATH_SUFFIXES lib lib64 REQUIRED)
+find_path(OPENBLAS_INCLUDE_DIR openblas_config.h
+  HINTS ENV OPENBLAS_ROOT PATH_SUFFIXES openblas-pthread openblas include include/openblas REQUIRED)
+add_library(OpenBLAS::OpenBLAS UNKNOWN IMPORTED GLOBAL)
+set_target_properties(OpenBLAS::OpenBLAS PROPERTIES
+  IMPORTED_LOCATION ${OPENBLAS_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${OPENBLAS_INCLUDE_DIR})
+
+shakedown_library(device
+  SOURCES cpu/blas.cpp cpu/cpu_device.cpp cpu/host.cpp cuda_module.cpp
+  USES device_common
+  LINKS OpenBLAS::OpenBLAS ${CMAKE_DL_LIBS})
+set_source_files_properties(cpu/blas.cpp cpu/cpu_device.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")

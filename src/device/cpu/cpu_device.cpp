@@ -1,0 +1,194 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/time.hpp"
+#include "core/units.hpp"
+#include "device/backend.hpp"
+#include "device/composed_attention.hpp"
+#include "device/cpu/blas.hpp"
+#include "device/cpu/host.hpp"
+#include "device/operands.hpp"
+
+namespace shakedown::device {
+namespace cpu {
+namespace {
+
+constexpr std::size_t kAlignmentBytes = 256;
+/// Smaller allocations are not worth a look at /proc.
+constexpr std::size_t kCheckedAllocationBytes = std::size_t{64} << 20;
+/// A functor gets another thread for each this many indices.
+constexpr std::int64_t kIndicesPerThread = 1 << 15;
+
+class CpuEvent final : public Event {
+ public:
+  void record() { time_s_ = monotonic_time_s(); }
+
+  double seconds_since(Event& start) override {
+    const std::optional<double>& start_s = dynamic_cast<CpuEvent&>(start).time_s_;
+    if (!time_s_ || !start_s) throw RunError("cpu: cannot time an event that was never recorded");
+    return *time_s_ - *start_s;
+  }
+
+ private:
+  std::optional<double> time_s_;
+};
+
+/// Work is done as it is queued, so there is never anything to wait for.
+class CpuStream final : public Stream {
+ public:
+  void record(Event& event) override { dynamic_cast<CpuEvent&>(event).record(); }
+  void wait(Event& /*event*/) override {}
+  void synchronize() override {}
+};
+
+class CpuGemmPlan final : public GemmPlan {
+ public:
+  CpuGemmPlan(const Gemm& gemm, std::string description)
+      : planned_(gemm), restated_(with_column_major_result(gemm)), description_(std::move(description)) {}
+
+  void run(Stream& /*stream*/) override { multiply(restated_, copies_); }
+
+  void run(const Gemm& gemm, Stream& /*stream*/) override {
+    require_same_layout(planned_, gemm);
+    multiply(with_column_major_result(gemm), copies_);
+  }
+
+  [[nodiscard]] std::string description() const override { return description_; }
+
+ private:
+  Gemm planned_;
+  Gemm restated_;
+  std::string description_;
+  WideCopies copies_;
+};
+
+/// The functor is a copy that no store can alias, which lets the compiler move its tests out of the loop.
+template <class Body>
+void run_range(const Body body, std::int64_t first, std::int64_t end) {
+  for (std::int64_t index = first; index < end; ++index) body(index);
+}
+
+void run_on_threads(std::int64_t size, int threads, const std::function<void(std::int64_t, std::int64_t)>& range) {
+  const std::int64_t parts = std::clamp<std::int64_t>(size / kIndicesPerThread, 1, threads);
+  std::vector<std::jthread> helpers;
+  for (std::int64_t part = 1; part < parts; ++part) {
+    helpers.emplace_back(std::cref(range), size * part / parts, size * (part + 1) / parts);
+  }
+  range(0, size / parts);
+}
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(int threads)
+      : info_{.backend = "cpu",
+              .name = processor_name(),
+              .library = fmt::format("OpenBLAS {} ({})", blas_version(), blas_kernel()),
+              .versions = {{"openblas", blas_version()}, {"openblas_kernel", blas_kernel()}},
+              .threads = set_blas_threads(threads)} {}
+
+  [[nodiscard]] const DeviceInfo& info() const override { return info_; }
+  MemoryInfo memory() override { return host_memory(); }
+
+  Buffer allocate(DataType type, std::int64_t count, Placement /*placement*/) override {
+    const std::size_t bytes = bytes_to_allocate(type, count);
+    void* data = nullptr;
+    // Linux would grant more than it has, and kill a process when the pages are touched.
+    const bool fits = bytes < kCheckedAllocationBytes || bytes <= memory().free_bytes;
+    if (!fits || posix_memalign(&data, kAlignmentBytes, bytes) != 0) {
+      throw RunError(fmt::format("cpu: cannot allocate {}: out of memory, with {} free", format_bytes(bytes),
+                                 format_bytes(memory().free_bytes)));
+    }
+    return {{data, type, count}, std::free};
+  }
+
+  std::unique_ptr<Stream> make_stream(Priority /*priority*/) override { return std::make_unique<CpuStream>(); }
+  std::unique_ptr<Event> make_event() override { return std::make_unique<CpuEvent>(); }
+
+  void copy(Span from, Span to, Stream& /*stream*/) override {
+    require_copyable(from, to);
+    if (from.count > 0) std::memcpy(to.data, from.data, from.bytes());
+  }
+
+  void launch(const Functor& functor, Stream& /*stream*/) override {
+    std::visit(
+        [this](const auto& body) {
+          run_on_threads(body.size(), info_.threads,
+                         [&body](std::int64_t first, std::int64_t end) { run_range(body, first, end); });
+        },
+        functor);
+  }
+
+  [[nodiscard]] Support gemm_support(const GemmTypes& types) const override {
+    Support support = support_of_combination(types);
+    if (support.level == Support::Level::kUnsupported) return support;
+    if (types.tf32) return {Support::Level::kUnsupported, "tf32 needs a GPU's tensor cores"};
+    if (element_bytes(types.input) > 2) return support;
+    return {Support::Level::kEmulated,
+            fmt::format("{} is emulated on the CPU: widened to fp32 for each product", name_of(types.input))};
+  }
+
+  std::unique_ptr<GemmPlan> plan_gemm(const Gemm& gemm, Tuning /*tuning*/, Stream& /*stream*/) override {
+    require_gemm_support(*this, gemm.types());
+    const Support support = gemm_support(gemm.types());
+    std::string description = gemm.a.type == DataType::kFp64 ? "cblas_dgemm" : "cblas_sgemm";
+    if (support.level == Support::Level::kEmulated) description += "; " + support.reason;
+    return std::make_unique<CpuGemmPlan>(gemm, std::move(description));
+  }
+
+  void grouped_gemm(std::span<const Gemm> gemms, Stream& /*stream*/) override {
+    for (const Gemm& gemm : with_column_major_results(gemms)) {
+      require_gemm_support(*this, gemm.types());
+      multiply(gemm, grouped_copies_);
+    }
+  }
+
+  void factor_lu(const Matrix& block, Stream& /*stream*/) override {
+    require_lu_block(block);
+    cpu::factor_lu(block);
+  }
+
+  void solve_triangular(const TriangularSolve& solve, Stream& /*stream*/) override { cpu::solve_triangular(solve); }
+
+  std::unique_ptr<AttentionPlan> plan_attention(const Attention& attention, Stream& stream) override {
+    return compose_attention(*this, attention, Order::kRowMajor, stream);
+  }
+
+ private:
+  DeviceInfo info_;
+  WideCopies grouped_copies_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads) {}
+
+  [[nodiscard]] std::string name() const override { return "cpu"; }
+  [[nodiscard]] bool simulated() const override { return false; }
+  int device_count() override { return 1; }
+
+  std::unique_ptr<Device> open(int index) override {
+    if (index != 0) throw RunError(fmt::format("the CPU back end has one device, so there is no device {}", index));
+    return std::make_unique<CpuDevice>(threads_);
+  }
+
+ private:
+  int threads_;
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::unique_ptr<Backend> load_cpu_backend(int threads) {
+  if (threads < 1) throw InputError(fmt::format("the CPU back end needs at least 1 thread, not {}", threads));
+  return std::make_unique<cpu::CpuBackend>(threads);
+}
+
+}  // namespace shakedown::device

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "core/files.hpp"
+#include "device/device.hpp"
+
+// Both read /proc and /sys under `root`.
+namespace shakedown::device::cpu {
+
+std::string processor_name(const Path& root = "/");
+
+/// The host's memory, lowered to the tightest limit on this process's control group. Page cache counts as free.
+MemoryInfo host_memory(const Path& root = "/");
+
+}  // namespace shakedown::device::cpu
