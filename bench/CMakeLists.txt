@@ -1,0 +1,17 @@
+if(NOT TARGET shakedown_mpi)
+  return()
+endif()
+
+add_subdirectory(harness)
+
+# shakedown_benchmark(NAME SOURCES ... [LINKS ...]) makes bin/shakedown-NAME from the folder's benchmark.cpp, and
+# from its other sources the library shakedown_bench_NAME, which tests can link.
+function(shakedown_benchmark name)
+  shakedown_library(bench_${name} ${ARGN} USES harness)
+  shakedown_program(shakedown-${name} SOURCES benchmark.cpp ${PROJECT_SOURCE_DIR}/bench/harness/main.cpp
+                    USES bench_${name})
+endfunction()
+
+add_subdirectory(collectives)
+add_subdirectory(gemm)
+add_subdirectory(io)

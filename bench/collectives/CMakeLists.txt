@@ -1,0 +1,1 @@
+shakedown_benchmark(collectives SOURCES rules.cpp runner.cpp settings.cpp)

@@ -1,0 +1,1 @@
+shakedown_benchmark(gemm SOURCES problem.cpp product.cpp)

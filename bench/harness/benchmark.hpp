@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "bench/harness/options.hpp"
+#include "bench/harness/table.hpp"
+
+namespace shakedown::bench {
+
+class Session;
+
+/// Runs on every rank, and hands its results to the session. It never prints or exits.
+using Measure = std::function<void(Session&)>;
+
+struct Benchmark {
+  /// The program is shakedown-NAME.
+  std::string name;
+  /// For --help: what it measures, and arguments to try.
+  std::string summary;
+  Strings examples;
+  /// Its own. The harness adds those that all benchmarks take.
+  std::vector<Option> options;
+  bool uses_device = true;
+  TableLayout table;
+  /// Checks the options, and touches nothing. Throws InputError.
+  std::function<Measure(const Options&)> configure;
+};
+
+/// Each benchmark's folder defines it, in benchmark.cpp.
+Benchmark this_benchmark();
+
+/// The whole life of one rank. Returns its exit status.
+int run_benchmark(const Benchmark& benchmark, const Strings& arguments);
+
+}  // namespace shakedown::bench

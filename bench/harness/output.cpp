@@ -1,0 +1,74 @@
+#include "bench/harness/output.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+
+namespace shakedown::bench {
+namespace {
+
+std::string for_people(const Finding& finding) {
+  const std::string part = finding.node + (finding.component.empty() ? "" : " " + finding.component);
+  return printable(fmt::format("{}{}: {}{}{}", to_text(finding.status), finding.simulated ? " (simulated)" : "", part,
+                               part.empty() ? "" : ": ", finding.reason));
+}
+
+}  // namespace
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw_errno("cannot write to standard output");
+  }
+}
+
+void print_error(std::string_view program, std::string_view message) {
+  // There is nowhere left to report that this failed.
+  static_cast<void>(std::fputs(fmt::format("{}: {}\n", program, printable(message)).c_str(), stderr));
+}
+
+Output::Output(TableLayout layout, bool json, const std::optional<Path>& records_dir)
+    : table_(std::move(layout)), json_(json) {
+  if (records_dir) file_.emplace(*records_dir / "results.jsonl");
+}
+
+void Output::write(const Records& records) {
+  const auto note = [this](Status status) {
+    saw_error_ |= status == Status::kError;
+    saw_failure_ |= status == Status::kFail;
+  };
+  for (const Result& result : records.results) note(result.status);
+  for (const Finding& finding : records.findings) note(finding.status);
+
+  keep(records);
+  if (json_) {
+    const std::string lines = to_json_lines({.results = records.results, .findings = records.findings});
+    if (!lines.empty()) print(lines + '\n');
+  } else {
+    print(table_.render(records.results));
+    for (const Finding& finding : records.findings) print(for_people(finding) + '\n');
+  }
+}
+
+void Output::keep(const Records& records) {
+  // One append for all, since each waits for the disk.
+  if (const std::string lines = to_json_lines(records); file_ && !lines.empty()) file_->append(lines);
+}
+
+ExitStatus Output::exit_status() const {
+  if (saw_error_) return kExitCouldNotRun;
+  return saw_failure_ ? kExitNotAccepted : kExitGood;
+}
+
+std::string to_json_lines(const Records& records) {
+  Strings lines;
+  const auto add = [&lines](const auto& list) {
+    for (const auto& record : list) lines.push_back(to_json_line(record));
+  };
+  add(records.jobs);
+  add(records.results);
+  add(records.findings);
+  add(records.progress);
+  return join(lines, "\n");
+}
+
+}  // namespace shakedown::bench

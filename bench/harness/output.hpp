@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bench/harness/table.hpp"
+#include "core/error.hpp"
+#include "core/records.hpp"
+
+namespace shakedown::bench {
+
+/// Writes to standard output at once. Throws RunError.
+void print(std::string_view text);
+/// "PROGRAM: MESSAGE" on standard error, in one write, so that the lines of several ranks do not mix.
+void print_error(std::string_view program, std::string_view message);
+
+/// Where rank 0 puts records: standard output, and results.jsonl in `records_dir`.
+class Output {
+ public:
+  Output(TableLayout layout, bool json, const std::optional<Path>& records_dir);
+
+  /// To both.
+  void write(const Records& records);
+  /// To the file only.
+  void keep(const Records& records);
+  /// What the results and findings so far call for.
+  [[nodiscard]] ExitStatus exit_status() const;
+
+ private:
+  Table table_;
+  bool json_;
+  std::optional<LineWriter> file_;
+  bool saw_error_ = false;
+  bool saw_failure_ = false;
+};
+
+/// A line each, with no newline after the last.
+std::string to_json_lines(const Records& records);
+
+}  // namespace shakedown::bench

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "bench/harness/attempt.hpp"
+#include "bench/harness/output.hpp"
+#include "bench/harness/seat.hpp"
+#include "bench/harness/watchdog.hpp"
+#include "core/error.hpp"
+#include "mpi/world.hpp"
+
+namespace shakedown::bench {
+
+/// Bad input that shows only once the ranks have met. Every rank must throw it, and it is reported once.
+struct Refusal : InputError {
+  using InputError::InputError;
+};
+
+/// What a benchmark runs in, on one rank.
+class Session {
+ public:
+  /// Only rank 0 has an `output`.
+  Session(std::string benchmark, const mpi::World& world, const Seat& seat, Watchdog& watchdog, Output* output);
+
+  [[nodiscard]] const mpi::World& world() const { return world_; }
+  [[nodiscard]] const Seat& seat() const { return seat_; }
+  [[nodiscard]] Watchdog& watchdog() const { return watchdog_; }
+
+  /// Names what comes next, in words that follow "during".
+  void begin_phase(const std::string& phase);
+
+  /// Every call that waits for other ranks goes through this.
+  template <typename Call>
+  auto waiting(const Call& call) const {
+    return watchdog_.waiting(call);
+  }
+  /// Lets all ranks leave at the same moment. The early ones sleep until the last has come.
+  void start_together() const;
+
+  /// A result without its metric and outcome, about this rank's device.
+  [[nodiscard]] Result device_result(Fields params) const;
+  /// The same, about this rank's node.
+  [[nodiscard]] Result node_result(Fields params) const;
+  /// The same, about all the nodes.
+  [[nodiscard]] Result cluster_result(Fields params) const;
+  /// Says why this rank could not start.
+  [[nodiscard]] Finding start_failure(const std::string& reason) const;
+
+  /// Every rank calls it, with what it has to report or with nothing. Rank 0 writes it all, in rank order.
+  void report(const Records& records);
+
+ private:
+  std::string benchmark_;
+  const mpi::World& world_;
+  const Seat& seat_;
+  Watchdog& watchdog_;
+  Output* output_;
+  bool any_host_oversubscribed_;
+};
+
+/// `result` with its metric.
+Result with_metric(Result result, std::string metric, std::string unit);
+
+}  // namespace shakedown::bench

@@ -1,0 +1,141 @@
+#include "bench/harness/watchdog.hpp"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <future>
+
+#include "bench/harness/output.hpp"
+#include "core/error.hpp"
+#include "core/process.hpp"
+#include "core/time.hpp"
+#include "core/units.hpp"
+
+namespace shakedown::bench {
+namespace {
+
+constexpr std::chrono::milliseconds kPollPeriod{50};
+/// Launchers kill every rank when one exits, so each leaves the others time to report.
+constexpr std::chrono::seconds kGraceForOtherRanks{3};
+/// The records and the files to remove may lie on the very mount that hung.
+constexpr std::chrono::seconds kLongestLeave{15};
+
+/// Destructors and exit handlers would wait for whatever hung.
+[[noreturn]] void exit_at_once() { std::_Exit(kExitCouldNotRun); }
+
+}  // namespace
+
+Watchdog::Watchdog(Settings settings, int rank, bool alone)
+    : settings_(std::move(settings)), rank_(rank), alone_(alone) {
+  catch_stop_signals();
+  thread_ = std::thread(&Watchdog::watch, this);
+}
+
+Watchdog::~Watchdog() {
+  {
+    const std::scoped_lock lock(mutex_);
+    dismissed_ = true;
+  }
+  dismissal_.notify_one();
+  thread_.join();
+}
+
+void Watchdog::set_rank(int rank) {
+  const std::scoped_lock lock(mutex_);
+  rank_ = rank;
+  alone_ = false;
+}
+
+void Watchdog::set_part(std::string component, bool simulated) {
+  const std::scoped_lock lock(mutex_);
+  component_ = std::move(component);
+  simulated_ = simulated;
+}
+
+void Watchdog::set_phase(std::string phase) {
+  const std::scoped_lock lock(mutex_);
+  phase_ = std::move(phase);
+}
+
+void Watchdog::set_clean_up(std::function<void()> clean_up) {
+  const std::scoped_lock lock(mutex_);
+  clean_up_ = std::move(clean_up);
+}
+
+void Watchdog::set_last_look(std::function<JobRecord()> last_look) {
+  const std::scoped_lock lock(mutex_);
+  last_look_ = std::move(last_look);
+}
+
+void Watchdog::count_waits(int change) {
+  const std::scoped_lock lock(mutex_);
+  waits_ += change;
+}
+
+void Watchdog::report_error(const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  take_leave({.check = "benchmark-error", .reason = fmt::format("failed during {}: {}", phase_, reason)});
+}
+
+void Watchdog::watch() {
+  const double start_s = monotonic_time_s();
+  std::unique_lock lock(mutex_);
+  while (!dismissal_.wait_for(lock, kPollPeriod, [this] { return dismissed_; })) {
+    if (const auto cause = cause_to_end(monotonic_time_s() - start_s)) {
+      if (!has_taken_leave_) take_leave(*cause);
+      exit_at_once();
+    }
+  }
+}
+
+std::optional<Finding> Watchdog::cause_to_end(double elapsed_s) const {
+  const char* const waiting = waits_ > 0 && !alone_ ? ", waiting for other ranks" : "";
+  if (settings_.deadline_s && elapsed_s > *settings_.deadline_s) {
+    return Finding{
+        .check = "benchmark-hung",
+        .reason = fmt::format("the deadline of {} passed during {}{}", format_duration(*settings_.deadline_s), phase_,
+                              waiting),
+        .advice = "Look first at the ranks that were not waiting for others, and at those that did not report."};
+  }
+  if (!stop_requested()) return std::nullopt;
+  return Finding{.check = "benchmark-interrupted",
+                 .reason = fmt::format("stopped by a signal during {}{}", phase_, waiting)};
+}
+
+void Watchdog::take_leave(Finding finding) {
+  has_taken_leave_ = true;
+  finding.status = Status::kError;
+  finding.node = this_node_name();
+  finding.rank = rank_;
+  finding.component = component_;
+  finding.evidence = {{"phase", phase_}, {"waiting", waits_ > 0 && !alone_}};
+  finding.simulated = simulated_;
+
+  const auto start = std::chrono::steady_clock::now();
+  const auto written = std::async(std::launch::async, [&] { write(finding); });
+  const auto cleaned = std::async(std::launch::async, [this] {
+    if (clean_up_) clean_up_();
+  });
+  const auto ends_in_time = [&](const std::future<void>& work) {
+    return work.wait_until(start + kLongestLeave) == std::future_status::ready;
+  };
+  if (!ends_in_time(written) || !ends_in_time(cleaned)) exit_at_once();
+  if (!alone_) std::this_thread::sleep_until(start + kGraceForOtherRanks);
+}
+
+void Watchdog::write(const Finding& finding) const {
+  print_error(settings_.program, fmt::format("rank {} on {}{}{}: {}", rank_, finding.node,
+                                             component_.empty() ? "" : ", ", component_, finding.reason));
+  if (!settings_.records_dir) return;
+  try {
+    LineWriter file(*settings_.records_dir / fmt::format("rank-{}.jsonl", rank_));
+    file.append(to_json_line(finding));
+    // The Xid that explains a hang is worth more than any other.
+    if (last_look_) file.append(to_json_line(last_look_()));
+  } catch (const RunError& error) {
+    print_error(settings_.program, error.what());
+  }
+}
+
+}  // namespace shakedown::bench

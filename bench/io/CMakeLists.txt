@@ -1,0 +1,7 @@
+find_path(LIBURING_INCLUDE_DIR liburing.h REQUIRED)
+find_library(LIBURING_LIBRARY uring REQUIRED)
+
+shakedown_benchmark(io
+  SOURCES engine.cpp file_system.cpp histogram.cpp pattern.cpp scratch.cpp settings.cpp uring_engine.cpp workload.cpp
+  LINKS ${LIBURING_LIBRARY})
+target_include_directories(shakedown_bench_io SYSTEM PRIVATE ${LIBURING_INCLUDE_DIR})

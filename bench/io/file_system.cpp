@@ -1,0 +1,85 @@
+#include "bench/io/file_system.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "device/backend.hpp"
+
+namespace shakedown::bench::io {
+namespace {
+
+std::string unescape(std::string field) {
+  for (const auto& [code, letter] : {std::pair{"\\040", " "}, {"\\011", "\t"}, {"\\012", "\n"}, {"\\134", "\\"}}) {
+    field = replace_all(field, code, letter);
+  }
+  return field;
+}
+
+bool holds(const Path& folder, const Path& path) { return std::ranges::mismatch(folder, path).in1 == folder.end(); }
+
+}  // namespace
+
+bool Mount::is_local() const {
+  constexpr std::array<std::string_view, 8> kLocal{"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "overlay"};
+  return is_memory() || std::ranges::count(kLocal, type) > 0;
+}
+
+Mount find_mount(std::string_view mountinfo, const Path& path) {
+  constexpr std::ptrdiff_t kPointField = 4;
+  Mount found;
+  for (const std::string& line : split_lines(mountinfo)) {
+    const Strings fields = split(line, ' ');
+    const auto dash = std::ranges::find(fields, "-");
+    if (dash - fields.begin() <= kPointField || fields.end() - dash < 3) continue;
+    const Path point = unescape(fields[kPointField]);
+    // Of two mounts on one point, the later hides the earlier.
+    if (holds(point, path) && holds(found.point, point)) found = {point, dash[1], unescape(dash[2])};
+  }
+  return found;
+}
+
+Mount mount_of(const Path& directory) {
+  std::error_code error;
+  // The dot triggers an automounter, and refuses a plain file.
+  const bool is_folder = is_directory(directory / ".", error);
+  const Path path = is_folder ? canonical(directory, error) : Path();
+  if (path.empty()) throw RunError(fmt::format("cannot use the folder {}: {}", directory.string(), error.message()));
+  Mount mount = find_mount(try_read_file("/proc/self/mountinfo").value_or(""), path);
+  if (mount.point.empty()) mount.point = path;
+  return mount;
+}
+
+std::optional<std::uint64_t> free_bytes(const Path& directory, const Mount& mount) {
+  std::optional<std::uint64_t> bytes;
+  if (struct statvfs space{}; ::statvfs(directory.c_str(), &space) == 0 && space.f_blocks > 0) {
+    bytes = std::uint64_t{space.f_bavail} * space.f_frsize;
+  }
+  if (!mount.is_memory()) return bytes;
+  // Such a file system may offer more than the host or the job has.
+  const std::uint64_t memory_bytes = device::load_cpu_backend(1)->open(0)->memory().free_bytes;
+  return std::min(memory_bytes, bytes.value_or(memory_bytes));
+}
+
+std::optional<double> cached_part(int descriptor, std::uint64_t bytes) {
+  constexpr std::uint64_t kSampleBytes = std::uint64_t{1} << 32;
+  const std::size_t length = std::min(bytes, kSampleBytes);
+  const auto page_bytes = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  std::vector<unsigned char> pages((length + page_bytes - 1) / page_bytes);
+  void* map = ::mmap(nullptr, length, PROT_READ, MAP_SHARED, descriptor, 0);
+  if (map == MAP_FAILED) return std::nullopt;
+  const bool known = ::mincore(map, length, pages.data()) == 0;
+  ::munmap(map, length);
+  if (!known) return std::nullopt;
+  const auto cached = std::ranges::count_if(pages, [](unsigned char page) { return (page & 1U) != 0; });
+  return static_cast<double>(cached) / static_cast<double>(pages.size());
+}
+
+}  // namespace shakedown::bench::io

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/files.hpp"
+
+namespace shakedown::bench::io {
+
+struct Mount {
+  Path point;
+  /// Such as "ext4", "lustre" or "fuse.juicefs".
+  std::string type = "unknown";
+  std::string source;
+
+  /// Known to be seen by one host only.
+  [[nodiscard]] bool is_local() const;
+  [[nodiscard]] bool is_memory() const { return type == "tmpfs" || type == "ramfs"; }
+};
+
+/// The mount that holds a canonical `path`, from the text of /proc/self/mountinfo.
+Mount find_mount(std::string_view mountinfo, const Path& path);
+/// The same for this machine. Throws RunError unless `directory` is a folder.
+Mount mount_of(const Path& directory);
+
+/// What an ordinary user could still write there. Nothing when the file system does not say.
+std::optional<std::uint64_t> free_bytes(const Path& directory, const Mount& mount);
+
+/// The part of the file's first `bytes`, from 0 to 1, that is in this host's page cache. Nothing when it is unknown.
+std::optional<double> cached_part(int descriptor, std::uint64_t bytes);
+
+}  // namespace shakedown::bench::io
