@@ -30,4 +30,5 @@ if(SHAKEDOWN_TESTS)
   add_subdirectory(tests)
 endif()
 
+include(cmake/Groups.cmake)
 shakedown_report_left_out()

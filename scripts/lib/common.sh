@@ -1,11 +1,10 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What every script needs: the checkout's folders, messages and exit statuses.
 
 SOURCE_DIR=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 BUILD_DIR=$(realpath -m -- "${SHAKEDOWN_BUILD_DIR:-$SOURCE_DIR/build}")
 DEPS_DIR=$SOURCE_DIR/.deps
 UNPACKED_DIR=$DEPS_DIR/root
-# shellcheck disable=SC2034 # read by the scripts that source this file
 readonly SOURCE_DIR BUILD_DIR DEPS_DIR UNPACKED_DIR
 
 # An ordinary user's PATH often lacks the folders that hold daemons and `ip`.

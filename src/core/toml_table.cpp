@@ -24,7 +24,7 @@ std::optional<Value> scalar_of(const toml::node& node) {
 
 template <typename T>
 std::optional<T> exact(const TomlTable& owner, const toml::table& table, const std::string& key, const char* kind) {
-  const auto value = table[key].value_exact<T>();
+  auto value = table[key].value_exact<T>();
   if (!value && table.contains(key)) owner.refuse(key, fmt::format("'{}' must be {}", key, kind));
   return value;
 }
