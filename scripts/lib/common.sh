@@ -8,7 +8,7 @@ UNPACKED_DIR=$DEPS_DIR/root
 readonly SOURCE_DIR BUILD_DIR DEPS_DIR UNPACKED_DIR
 
 # An ordinary user's PATH often lacks the folders that hold daemons and `ip`.
-PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
+PATH=$PATH:${SHAKEDOWN_SBIN_PATH:-/usr/local/sbin:/usr/sbin:/sbin}
 
 note() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 

@@ -1,0 +1,67 @@
+#!/usr/bin/env bats
+# Bad input is refused with its cause, before anything starts.
+
+load helpers
+
+setup() {
+  make_work_folder
+  cd "$WORK" || return
+  PATH=$WORK/standins:$PATH
+  export STANDIN_GPUS=0
+}
+
+teardown() { rm -rf "$WORK"; }
+
+# refuses STATUS MESSAGE SCRIPT ARGUMENT...
+refuses() {
+  run "-$1" "$CHECKOUT/scripts/$3" "${@:4}"
+  [[ $output == *"$2"* ]]
+}
+
+@test "every script explains itself" {
+  for script in sandbox setup quickstart test lint; do
+    run -0 "$CHECKOUT/scripts/$script" --help
+    [[ $output == "Usage: scripts/$script"* ]]
+  done
+}
+
+@test "the sandbox refuses bad arguments" {
+  refuses 2 "expected up, run, node or down" sandbox
+  refuses 2 "folder first" sandbox up --gpu
+  refuses 2 "unknown option '--simulate'" sandbox up new --simulate
+  refuses 2 "exclude each other" sandbox up new --gpu --simulate-gpus
+  refuses 2 "--conf needs" sandbox up new --conf
+  refuses 2 "control character" sandbox up $'two\nlines'
+  refuses 2 "no sandbox in" sandbox run new sinfo
+  refuses 2 "'n5' is not a node" sandbox node new n5 stop
+  [[ ! -e new ]]
+}
+
+@test "the sandbox overwrites nobody's files" {
+  mkdir used
+  echo theirs >used/slurm.conf
+  refuses 2 "not a sandbox" sandbox up used
+  "$CHECKOUT/scripts/sandbox" down used
+  [[ $(<used/slurm.conf) == theirs ]]
+  refuses 2 "cannot create" sandbox up used/slurm.conf/below
+}
+
+@test "--gpu needs a card" {
+  refuses 3 "no usable GPU" sandbox up new --gpu
+  refuses 3 "no usable GPU" test --gpu
+}
+
+@test "quickstart refuses a bad folder before it builds" {
+  refuses 2 "--out needs a folder" quickstart --out
+  touch file
+  refuses 2 "cannot write to" quickstart --out file/below
+  mkdir earlier
+  touch earlier/plan.json
+  refuses 2 "already holds a run" quickstart --out earlier
+}
+
+@test "the other scripts refuse what they do not know" {
+  refuses 2 "unknown option" quickstart --o x
+  refuses 2 "unknown option" setup --all
+  refuses 2 "not a file" lint absent.cpp
+}
