@@ -13,5 +13,6 @@ add_subdirectory(device)
 add_subdirectory(mpi)
 
 add_subdirectory(bench)
+add_subdirectory(peers)
 
 add_subdirectory(sandbox)

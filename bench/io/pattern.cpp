@@ -23,7 +23,7 @@ WrongData::WrongData(std::uint64_t offset)
 BlockBuffers::BlockBuffers(std::size_t count, std::size_t block_bytes)
     : block_bytes_(block_bytes),
       stride_bytes_(divide_rounding_up(block_bytes, kSectorBytes) * kSectorBytes),
-      storage_(std::make_unique<std::byte[]>((count * stride_bytes_) + kAlignmentBytes)) {  // NOLINT(*-avoid-c-arrays)
+      storage_(std::make_unique<std::byte[]>((count * stride_bytes_) + kAlignmentBytes)) {
   void* start = storage_.get();
   std::size_t space = (count * stride_bytes_) + kAlignmentBytes;
   first_ = static_cast<std::byte*>(std::align(kAlignmentBytes, count * stride_bytes_, start, space));

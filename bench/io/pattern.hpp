@@ -27,7 +27,7 @@ class BlockBuffers {
  private:
   std::size_t block_bytes_;
   std::size_t stride_bytes_;
-  std::unique_ptr<std::byte[]> storage_;  // NOLINT(*-avoid-c-arrays)
+  std::unique_ptr<std::byte[]> storage_;
   std::byte* first_;
 };
 

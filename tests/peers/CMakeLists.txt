@@ -1,0 +1,14 @@
+if(NOT TARGET shakedown_mpi)
+  return()
+endif()
+
+# Plain library calls that share no code with the benchmarks, for scripts/compare-peers.
+function(shakedown_peer name library)
+  add_executable(${name} ${name}.cpp)
+  shakedown_configure(${name})
+  target_link_libraries(${name} PRIVATE ${library})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/peers)
+endfunction()
+
+shakedown_peer(direct_sgemm OpenBLAS::OpenBLAS)
+shakedown_peer(direct_allreduce MPI::MPI_CXX)
