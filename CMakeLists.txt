@@ -16,6 +16,7 @@ find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 add_subdirectory(src/core)
 
 add_subdirectory(src/node)
+add_subdirectory(src/hook)
 
 add_subdirectory(src/device)
 

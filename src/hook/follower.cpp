@@ -1,0 +1,191 @@
+#include "hook/follower.hpp"
+
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <map>
+
+#include "core/error.hpp"
+#include "core/time.hpp"
+#include "hook/describe.hpp"
+#include "node/identity.hpp"
+#include "node/job_events.hpp"
+
+namespace shakedown::hook {
+namespace {
+
+constexpr int kPollMs = 500;
+constexpr double kSweepEveryS = 60;
+constexpr double kLongestJobS = 365 * 24 * 3600.0;
+// A flood for one job must not keep the others waiting.
+constexpr int kBatchesPerTurn = 16;
+
+class FollowedJob {
+ public:
+  explicit FollowedJob(SpooledJob spooled) : job(std::move(spooled)) {
+    if (!job.had_prolog) {
+      end_ = JobEnd{.time_unix_s = job.record.time_unix_s};
+    } else if (job.record.boot_id != node::boot_id()) {
+      abandon("the node rebooted during the job");
+    }
+  }
+
+  // Reads on, saves what is new, and retires the job once its log has been read to its end.
+  void advance(const Spool& spool) {
+    if (!end_ && unix_time_s() - job.record.time_unix_s > kLongestJobS) abandon("no epilog came within a year");
+    bool ended_before_reading = false;
+    bool more = true;
+    for (int batches = 0; more && batches < kBatchesPerTurn; ++batches) {
+      ended_before_reading = end_.has_value();
+      const node::LogBatch batch = read_log();
+      // Asked after reading: a batch that was read before the job ended holds nothing from after it.
+      if (!end_) end_ = spool.end_of(key_of(job));
+      credit(batch);
+      more = (batch.more && !read_past_end()) || (end_ && !ended_before_reading);
+    }
+    if (end_ && !more) {
+      finish(spool, *end_);
+    } else if (unsaved_) {
+      spool.save(job);
+      unsaved_ = false;
+    }
+  }
+
+  [[nodiscard]] bool is_retired() const { return retired_; }
+
+  SpooledJob job;
+
+ private:
+  void abandon(const std::string& reason) {
+    job.position.reset();
+    end_ = JobEnd{.time_unix_s = unix_time_s(), .unknown = reason};
+  }
+
+  node::LogBatch read_log() {
+    if (!job.position) return {};
+    try {
+      if (!log_) log_.emplace(job.kernel_log, *job.position);
+      node::LogBatch batch = log_->read();
+      job.position = log_->position();
+      return batch;
+    } catch (const RunError& error) {
+      return {.gap = error.what()};
+    }
+  }
+
+  [[nodiscard]] bool is_past_end(std::uint64_t position) const {
+    return end_ && end_->position && position >= end_->position->next;
+  }
+
+  [[nodiscard]] bool read_past_end() const { return job.position && is_past_end(job.position->next); }
+
+  void credit(const node::LogBatch& batch) {
+    unsaved_ |= node::note_missed_events(job.record, batch.gap);
+    for (const node::LoggedEvent& logged : batch.events) {
+      if (!is_past_end(logged.position)) unsaved_ |= node::credit_event(job.record, logged.event);
+    }
+  }
+
+  void finish(const Spool& spool, const JobEnd& end) {
+    job.position.reset();
+    node::note_missed_events(job.record, end.unknown);
+    job.record.phase = "end";
+    job.record.time_unix_s = end.time_unix_s;
+    spool.save(job);
+    spool.retire(key_of(job));
+    retired_ = true;
+  }
+
+  std::optional<node::KernelLog> log_;
+  std::optional<JobEnd> end_;
+  bool unsaved_ = true;
+  bool retired_ = false;
+};
+
+class Follower {
+ public:
+  explicit Follower(const Context& context) : context_(context), doorbell_(context.spool.open_doorbell()) {}
+
+  void take_turn() {
+    failures_.attempt([&] { adopt_jobs(); });
+    failures_.attempt([&] { describe_new_jobs(); });
+    for (auto& entry : jobs_) {
+      if (entry.second.job.described) failures_.attempt([&] { entry.second.advance(context_.spool); });
+    }
+    std::erase_if(jobs_, [](const auto& entry) { return entry.second.is_retired(); });
+    failures_.attempt([&] { keep_house(); });
+    if (!context_.spool.running().empty()) wait();
+  }
+
+ private:
+  void adopt_jobs() {
+    const std::set<JobKey> running = context_.spool.running();
+    std::erase_if(jobs_, [&](const auto& entry) { return !running.contains(entry.first); });
+    for (const JobKey& key : running) {
+      if (jobs_.contains(key)) continue;
+      if (auto job = context_.spool.load(key)) {
+        jobs_.emplace(key, std::move(*job));
+      } else {
+        context_.spool.retire(key);
+      }
+    }
+  }
+
+  // One look at the hardware serves all the jobs that arrived together.
+  void describe_new_jobs() {
+    std::vector<SpooledJob*> fresh;
+    for (auto& entry : jobs_) {
+      if (!entry.second.job.described) fresh.push_back(&entry.second.job);
+    }
+    if (!fresh.empty()) describe_jobs(context_, fresh);
+  }
+
+  void keep_house() {
+    while (::waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+    if (context_.spool.has_unpublished()) ensure_worker(context_, kPublisher);
+    if (monotonic_time_s() < next_sweep_s_) return;
+    next_sweep_s_ = monotonic_time_s() + kSweepEveryS;
+    context_.spool.sweep();
+  }
+
+  void wait() const {
+    pollfd doorbell{doorbell_.get(), POLLIN, 0};
+    ::poll(&doorbell, 1, kPollMs);
+    std::array<char, 4096> rings{};
+    while (::read(doorbell_.get(), rings.data(), rings.size()) > 0) {
+    }
+  }
+
+  const Context& context_;
+  FileDescriptor doorbell_;
+  FailureLog failures_{context_.spool};
+  std::map<JobKey, FollowedJob> jobs_;
+  double next_sweep_s_ = 0;
+};
+
+// Each job reads /dev/kmsg through a descriptor of its own.
+void allow_many_open_files() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+void follow_jobs(const Context& context) {
+  allow_many_open_files();
+  Follower follower(context);
+  work_alone(
+      context.spool, kFollower, [&] { return !context.spool.running().empty(); },
+      [&] {
+        follower.take_turn();
+        return true;
+      });
+}
+
+}  // namespace shakedown::hook

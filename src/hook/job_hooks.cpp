@@ -1,0 +1,106 @@
+#include "hook/job_hooks.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "core/error.hpp"
+#include "core/process.hpp"
+#include "core/time.hpp"
+#include "node/identity.hpp"
+
+namespace shakedown::hook {
+namespace {
+
+int restart_count() {
+  constexpr std::int64_t kMost = 1'000'000;
+  const std::int64_t count = parse_integer(environment_value("SLURM_JOB_RESTART_COUNT")).value_or(0);
+  return static_cast<int>(std::clamp<std::int64_t>(count, 0, kMost));
+}
+
+// slurmd builds this environment itself. A job can add only names that start with SPANK_.
+SpooledJob new_job(const Context& context, const SlurmJob& job) {
+  return {.record = {.job_id = std::to_string(job.id),
+                     .node = this_node_name(),
+                     .source = "plugin",
+                     .attempt = restart_count(),
+                     .phase = "start",
+                     .time_unix_s = unix_time_s(),
+                     .boot_id = node::boot_id()},
+          .owner = job.owner,
+          .slurm_gpus = environment_value("SLURM_JOB_GPUS"),
+          .kernel_log = context.config.kernel_log};
+}
+
+// The present moment, on the clock and in the kernel log.
+JobEnd mark_now(const Context& context) {
+  JobEnd mark{.time_unix_s = unix_time_s()};
+  try {
+    mark.position = node::KernelLog::end_of(context.config.kernel_log);
+  } catch (const RunError& error) {
+    mark.unknown = error.what();
+  }
+  return mark;
+}
+
+// By id alone: the epilog of a requeued job may already carry the next attempt's number.
+std::vector<JobKey> attempts_of(const Spool& spool, const SlurmJob& job) {
+  std::vector<JobKey> keys;
+  for (const JobKey& key : spool.running()) {
+    if (key.job_id == job.id) keys.push_back(key);
+  }
+  return keys;
+}
+
+void wake_follower(const Context& context) {
+  // A full FIFO has rung already.
+  std::ignore = ::write(context.spool.open_doorbell().get(), "!", 1);
+  ensure_worker(context, kFollower);
+}
+
+// The follower runs even when the spool refuses the change, since it is what makes room.
+void change_spool(const Context& context, const std::function<void()>& change) {
+  try {
+    change();
+  } catch (const RunError&) {
+    wake_follower(context);
+    throw;
+  }
+  wake_follower(context);
+}
+
+}  // namespace
+
+void run_prolog(const Context& context, const SlurmJob& job) {
+  SpooledJob started = new_job(context, job);
+  const JobEnd now = mark_now(context);
+  started.position = now.position;
+  started.record.events_unknown = now.unknown;
+  change_spool(context, [&] {
+    for (const JobKey& earlier : attempts_of(context.spool, job)) {
+      context.spool.end(earlier, {.time_unix_s = now.time_unix_s,
+                                  .position = now.position,
+                                  .unknown = "no epilog ended this attempt, so its events run on to the next one"});
+      started.record.attempt = std::max(started.record.attempt, earlier.attempt + 1);
+    }
+    context.spool.begin(started);
+  });
+}
+
+void run_epilog(const Context& context, const SlurmJob& job) {
+  const JobEnd now = mark_now(context);
+  change_spool(context, [&] {
+    const std::vector<JobKey> attempts = attempts_of(context.spool, job);
+    for (const JobKey& key : attempts) context.spool.end(key, now);
+    if (!attempts.empty() || context.spool.finished_lately(job.id)) return;
+
+    SpooledJob unseen = new_job(context, job);
+    unseen.had_prolog = false;
+    unseen.record.events_unknown =
+        "no prolog marked the job's start: Slurm runs none on a node without a step, unless PrologFlags=Alloc";
+    context.spool.begin(unseen);
+  });
+}
+
+}  // namespace shakedown::hook

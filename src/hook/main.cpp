@@ -1,0 +1,135 @@
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
+#include <map>
+
+#include "core/error.hpp"
+#include "core/install_paths.hpp"
+#include "core/process.hpp"
+#include "core/records.hpp"
+#include "hook/describe.hpp"
+#include "hook/follower.hpp"
+#include "hook/job_hooks.hpp"
+#include "hook/publisher.hpp"
+
+namespace shakedown::hook {
+namespace {
+
+constexpr const char* kUsage = R"(Usage: shakedown-hook COMMAND [--config FILE] [OPTION]...
+
+Keeps a node's job records. The SPANK plugin runs it; see docs/plugin.md.
+
+  prolog --job ID --uid UID  note that a job starts
+  epilog --job ID --uid UID  note that it has ended
+  follow                     credit running jobs with their events, until none is left
+  publish                    copy waiting records to records_dir
+  describe --gpus LIST       print the hardware that Slurm's GPU numbers LIST stand for, or "none"
+)";
+
+class Options {
+ public:
+  Options(const Strings& words, Strings allowed) {
+    allowed.emplace_back("--config");
+    for (std::size_t index = 1; index < words.size(); index += 2) {
+      const std::string& name = words[index];
+      if (std::ranges::find(allowed, name) == allowed.end()) {
+        throw InputError(fmt::format("unknown option '{}'; {}", name, suggest(name, allowed)));
+      }
+      if (index + 1 == words.size()) throw InputError(name + " needs a value");
+      values_[name].push_back(words[index + 1]);
+    }
+  }
+
+  [[nodiscard]] const Strings& all(const std::string& name) const {
+    if (!values_.contains(name)) throw InputError(name + " is required");
+    return values_.at(name);
+  }
+
+  [[nodiscard]] std::uint32_t id(const std::string& name) const {
+    const std::int64_t number = parse_integer(all(name).back()).value_or(-1);
+    if (number < 0 || number >= std::numeric_limits<std::uint32_t>::max()) {
+      throw InputError(fmt::format("{} needs a number, not '{}'", name, all(name).back()));
+    }
+    return static_cast<std::uint32_t>(number);
+  }
+
+  [[nodiscard]] Path config_file() const {
+    if (values_.contains("--config")) return all("--config").back();
+    if (auto found = find_site_config()) return *found;
+    throw InputError("no shakedown.toml was found; name it with config=FILE in plugstack.conf, or with --config");
+  }
+
+ private:
+  std::map<std::string, Strings> values_;
+};
+
+// No job waits for a worker and nobody sees its output, and the plugin's message can get lost in Slurm's logs.
+ExitStatus run_logged(const Options& options, const std::function<bool(const Context&)>& action) {
+  const Context context = load_context(options.config_file());
+  try {
+    return action(context) ? kExitGood : kExitCouldNotRun;
+  } catch (const std::exception& error) {
+    context.spool.log(error.what());
+    throw;
+  }
+}
+
+ExitStatus run_job_hook(const Strings& words, void (*hook)(const Context&, const SlurmJob&)) {
+  const Options options(words, {"--job", "--uid"});
+  const SlurmJob job{.id = options.id("--job"), .owner = options.id("--uid")};
+  return run_logged(options, [&](const Context& context) {
+    hook(context, job);
+    return true;
+  });
+}
+
+ExitStatus run_follower(const Strings& words) {
+  return run_logged(Options(words, {}), [](const Context& context) {
+    follow_jobs(context);
+    return true;
+  });
+}
+
+ExitStatus print_hardware(const Strings& words) {
+  const Options options(words, {"--gpus"});
+  const SiteConfig config = load_site_config(options.config_file(), this_node_name());
+  for (const JobRecord& record : describe_gpu_lists(config, options.all("--gpus"))) {
+    fmt::print("{}\n", to_json_line(record));
+  }
+  return kExitGood;
+}
+
+ExitStatus run(const Strings& words) {
+  const std::string command = words.empty() ? "" : words[0];
+  if (command == "prolog") return run_job_hook(words, run_prolog);
+  if (command == "epilog") return run_job_hook(words, run_epilog);
+  if (command == kFollower) return run_follower(words);
+  if (command == kPublisher) return run_logged(Options(words, {}), publish_records);
+  if (command == "describe") return print_hardware(words);
+  if (command != "--help" && command != "--version") {
+    throw InputError(fmt::format("'{}' is not a command; see --help", command));
+  }
+  fmt::print("{}", command == "--help" ? kUsage : fmt::format("shakedown-hook {}\n", version()));
+  return kExitGood;
+}
+
+}  // namespace
+}  // namespace shakedown::hook
+
+int main(int argc, char** argv) {
+  using namespace shakedown;
+  ::umask(022);
+  int status = kExitGood;
+  try {
+    status = hook::run(Strings(argv + 1, argv + argc));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "shakedown-hook: %s\n", printable(error.what()).c_str());
+    status = exit_status_for(error);
+  }
+  // NVML's exit handlers could wait for a thread that is stuck in it.
+  std::_Exit(std::fflush(stdout) == 0 ? status : kExitCouldNotRun);
+}

@@ -1,0 +1,224 @@
+#include "hook/spool.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/json.hpp"
+#include "core/time.hpp"
+
+namespace shakedown::hook {
+namespace {
+
+constexpr double kKeepMarksS = 600;
+constexpr const char* kLogName = "hook.log";
+
+std::string file_name(const JobKey& key, const char* suffix) {
+  return fmt::format("{}.{}.{}", key.job_id, key.attempt, suffix);
+}
+
+std::optional<JobKey> key_in(const std::string& name, const char* suffix) {
+  const Strings parts = split(name, '.');
+  if (parts.size() != 3 || parts[2] != suffix) return std::nullopt;
+  const auto job_id = parse_integer(parts[0]);
+  const auto attempt = parse_integer(parts[1]);
+  if (!job_id || !attempt) return std::nullopt;
+  return JobKey{static_cast<std::uint32_t>(*job_id), static_cast<int>(*attempt)};
+}
+
+Json position_json(const std::optional<node::LogPosition>& position) {
+  return position ? Json{{"stream", position->stream}, {"next", position->next}} : Json();
+}
+
+std::optional<node::LogPosition> position_in(const Json& object) {
+  const Json& position = object.at("position");
+  if (position.is_null()) return std::nullopt;
+  return node::LogPosition{position.at("stream").get<std::string>(), position.at("next").get<std::uint64_t>()};
+}
+
+std::string job_text(const SpooledJob& job) {
+  return dump_json(tagged("spooled_job", {{"record", job.record},
+                                          {"owner", job.owner},
+                                          {"slurm_gpus", job.slurm_gpus},
+                                          {"had_prolog", job.had_prolog},
+                                          {"described", job.described},
+                                          {"kernel_log", job.kernel_log.string()},
+                                          {"position", position_json(job.position)}}));
+}
+
+SpooledJob parse_job(const std::string& text, const std::string& name) {
+  const Json object = parse_tagged_json(text, name);
+  return {.record = object.at("record").get<JobRecord>(),
+          .owner = object.at("owner").get<uid_t>(),
+          .slurm_gpus = object.at("slurm_gpus").get<std::string>(),
+          .had_prolog = object.at("had_prolog").get<bool>(),
+          .described = object.at("described").get<bool>(),
+          .kernel_log = object.at("kernel_log").get<std::string>(),
+          .position = position_in(object)};
+}
+
+bool is_old(const TrustedFolder& folder, const std::string& name) {
+  const auto status = folder.status(name);
+  return status && unix_time_s() - status->modified_unix_s > kKeepMarksS;
+}
+
+}  // namespace
+
+JobKey key_of(const SpooledJob& job) {
+  return {static_cast<std::uint32_t>(parse_integer(job.record.job_id).value_or(0)), job.record.attempt};
+}
+
+Spool::Spool(const Path& folder, SpoolLimits limits)
+    : limits_(limits),
+      top_(TrustedFolder::make(folder)),
+      running_(top_.child("running", 0700)),
+      finished_(top_.child("finished", 0700)),
+      outbox_(top_.child("outbox", 0700)) {}
+
+void Spool::begin(const SpooledJob& job) const {
+  if (running().size() >= limits_.running_jobs) {
+    throw RunError(fmt::format("the spool already follows {} jobs", limits_.running_jobs));
+  }
+  // An epilog that raced with the end of an earlier attempt may have left this.
+  running_.remove(file_name(key_of(job), "end"));
+  running_.write(file_name(key_of(job), "job"), job_text(job), {.durable = false});
+}
+
+void Spool::end(const JobKey& key, const JobEnd& end) const {
+  const std::string name = file_name(key, "end");
+  if (running_.status(name)) return;
+  const Json object = {
+      {"time_unix_s", end.time_unix_s}, {"position", position_json(end.position)}, {"unknown", end.unknown}};
+  try {
+    running_.write(name, dump_json(tagged("job_end", object)), {.durable = false});
+  } catch (const RunError&) {
+    // A link fits on a full disk, and stops later jobs' faults from being credited to this one.
+    running_.link(file_name(key, "job"), name);
+  }
+}
+
+std::set<JobKey> Spool::running() const {
+  std::set<JobKey> keys;
+  for (const std::string& name : running_.names()) {
+    if (const auto key = key_in(name, "job")) keys.insert(*key);
+  }
+  return keys;
+}
+
+std::optional<SpooledJob> Spool::load_from(const TrustedFolder& folder, const std::string& name) const {
+  const auto text = folder.read(name);
+  try {
+    return text ? std::optional(parse_job(*text, name)) : std::nullopt;
+  } catch (const std::exception& error) {
+    log(fmt::format("dropped {}: {}", name, error.what()));
+    return std::nullopt;
+  }
+}
+
+std::optional<SpooledJob> Spool::load(const JobKey& key) const { return load_from(running_, file_name(key, "job")); }
+
+std::optional<JobEnd> Spool::end_of(const JobKey& key) const {
+  const auto text = running_.read(file_name(key, "end"));
+  if (!text) return std::nullopt;
+  try {
+    const Json object = parse_tagged_json(*text, "the end");
+    return JobEnd{.time_unix_s = object.at("time_unix_s").get<double>(),
+                  .position = position_in(object),
+                  .unknown = object.at("unknown").get<std::string>()};
+  } catch (const std::exception&) {
+    return JobEnd{.time_unix_s = unix_time_s(), .unknown = "the epilog could not note where the job ended"};
+  }
+}
+
+void Spool::save(const SpooledJob& job) const {
+  const std::string text = job_text(job);
+  outbox_.write(file_name(key_of(job), "new"), text);
+  // A finished job is about to be retired. Until then, its last progress and its end give the same record again.
+  if (job.record.phase != "end") running_.write(file_name(key_of(job), "job"), text);
+  trim_outbox();
+}
+
+void Spool::trim_outbox() const {
+  struct Entry {
+    std::string name;
+    FileStatus status;
+  };
+  std::vector<Entry> entries;
+  for (const std::string& name : outbox_.names()) {
+    if (const auto status = outbox_.status(name)) entries.push_back({name, *status});
+  }
+  std::ranges::sort(entries, [](const Entry& left, const Entry& right) {
+    return std::tie(left.status.modified_unix_s, left.name) > std::tie(right.status.modified_unix_s, right.name);
+  });
+  std::size_t files = 0;
+  std::uint64_t bytes = 0;
+  for (const Entry& entry : entries) {
+    bytes += entry.status.bytes;
+    if (++files <= limits_.outbox_files && bytes <= limits_.outbox_bytes) continue;
+    outbox_.remove(entry.name);
+    log(fmt::format("dropped {}: the outbox is full", entry.name));
+  }
+}
+
+void Spool::retire(const JobKey& key) const {
+  finished_.write(std::to_string(key.job_id), "", {.durable = false});
+  running_.remove(file_name(key, "job"));
+  running_.remove(file_name(key, "end"));
+}
+
+bool Spool::finished_lately(std::uint32_t job_id) const { return finished_.status(std::to_string(job_id)).has_value(); }
+
+void Spool::sweep() const {
+  for (const std::string& name : finished_.names()) {
+    if (is_old(finished_, name)) finished_.remove(name);
+  }
+  for (const std::string& name : outbox_.names()) {
+    if (name.starts_with('.') && is_old(outbox_, name)) outbox_.remove(name);
+  }
+  for (const std::string& name : running_.names()) {
+    const auto ended = key_in(name, "end");
+    const bool is_stray = name.starts_with('.') || (ended && !running_.status(file_name(*ended, "job")));
+    if (is_stray && is_old(running_, name)) running_.remove(name);
+  }
+}
+
+bool Spool::has_unpublished() const {
+  return std::ranges::any_of(outbox_.names(),
+                             [](const std::string& name) { return key_in(name, "new") || key_in(name, "taken"); });
+}
+
+Strings Spool::take_unpublished() const {
+  for (const std::string& name : outbox_.names()) {
+    if (const auto key = key_in(name, "new")) outbox_.rename(name, file_name(*key, "taken"));
+  }
+  Strings taken = outbox_.names();
+  std::erase_if(taken, [](const std::string& name) { return !key_in(name, "taken"); });
+  return taken;
+}
+
+std::optional<SpooledJob> Spool::load_unpublished(const std::string& name) const { return load_from(outbox_, name); }
+
+void Spool::forget_unpublished(const std::string& name) const { outbox_.remove(name); }
+
+FileDescriptor Spool::try_lock(const std::string& name) const {
+  FileDescriptor lock = top_.open_file(name + ".lock", O_RDWR | O_CREAT);
+  if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+  if (errno != EWOULDBLOCK) throw_errno("cannot take a lock in the spool");
+  return {};
+}
+
+FileDescriptor Spool::open_doorbell() const { return top_.open_fifo("doorbell"); }
+
+void Spool::log(const std::string& message) const noexcept {
+  try {
+    if (top_.status(kLogName).value_or(FileStatus()).bytes > limits_.log_bytes) top_.rename(kLogName, "hook.log.1");
+    write_all(top_.open_file(kLogName, O_WRONLY | O_CREAT | O_APPEND),
+              fmt::format("{} {}\n", format_utc(unix_time_s()), printable(message)), kLogName);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): there is nowhere else to say it
+  }
+}
+
+}  // namespace shakedown::hook

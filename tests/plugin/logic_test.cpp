@@ -1,0 +1,213 @@
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include "core/error.hpp"
+#include "core/job_store.hpp"
+#include "core/json.hpp"
+#include "core/site_config.hpp"
+#include "hook/gres_order.hpp"
+#include "hook/spool.hpp"
+#include "report/job_view.hpp"
+#include "tests/support/support.hpp"
+
+namespace shakedown::hook {
+namespace {
+
+using test::error_from;
+using test::TempDir;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+using testing::SizeIs;
+
+std::vector<ConfLine> conf(const std::string& text) { return read_conf_lines(TempDir().write("a.conf", text)); }
+
+node::GpuInventory with_minors(const std::vector<int>& minors) {
+  node::GpuInventory inventory;
+  for (const int minor : minors) {
+    inventory.devices.push_back({.info = {.index = static_cast<int>(inventory.devices.size())}, .minor_number = minor});
+  }
+  return inventory;
+}
+
+// NVML's indices for Slurm's numbers on node n2, or why they are unknown.
+std::string mapped(const char* slurm_gpus, const char* gres_conf,
+                   const node::GpuInventory& inventory = with_minors({2, 3, 0, 1})) {
+  try {
+    Strings indices;
+    for (const node::GpuDevice& gpu : gpus_of_job(slurm_gpus, inventory, conf(gres_conf), "n2")) {
+      indices.push_back(gpu.unknown.empty() ? std::to_string(gpu.info.index) : gpu.unknown);
+    }
+    return join(indices, ",");
+  } catch (const RunError& error) {
+    return error.what();
+  }
+}
+
+TEST(GresOrder, FollowsDeviceFilesUnlessSlurmAskedNvml) {
+  EXPECT_EQ(mapped("0,3", "Name=gpu File=/dev/nvidia[0-3]"), "2,1");
+  EXPECT_EQ(mapped("0,3", "AutoDetect=nvml"), "0,3");
+  EXPECT_EQ(mapped("0,3", "AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-3]"), "0,3");
+  EXPECT_EQ(mapped("0", "AutoDetect=nvml\nNodeName=n[2-3] AutoDetect=off Name=gpu File=/dev/nvidia[0-3]"), "2");
+}
+
+TEST(GresOrder, NumbersOnlyThisNodesConfiguredGpus) {
+  EXPECT_EQ(
+      mapped("0,1",
+             "NodeName=n1 Name=gpu File=/dev/nvidia0\nName=mps Count=1 File=/dev/nvidia0\n"
+             "nodename = n2 name=GPU \\\n file=\"/dev/nvidia3\" # last\r\nNodeName=n2 Name=gpu File=/dev/nvidia1"),
+      "3,1");
+  EXPECT_EQ(mapped("0", "Name=gpu File=/dev/nvidia0 Links=2,-1\nName=gpu File=/dev/nvidia1 Links=-1,2"), "3");
+}
+
+TEST(GresOrder, SaysUnknownRatherThanGuess) {
+  EXPECT_EQ(mapped("1", "", with_minors({0, 1})), "1");
+  EXPECT_THAT(mapped("1", ""), HasSubstr("not in NVML's order"));
+  EXPECT_THAT(mapped("4", "AutoDetect=nvml"), HasSubstr("none is number 4"));
+  EXPECT_THAT(mapped("0", "Name=gpu File=/dev/dri/renderD128"), HasSubstr("not an NVIDIA device file"));
+  EXPECT_THAT(mapped("0", "Name=gpu MultipleFiles=/dev/nvidia0,/dev/x"), HasSubstr("MultipleFiles"));
+
+  node::GpuInventory one_lost = with_minors({0, 2});
+  one_lost.has_uncounted_gpus = true;
+  EXPECT_THAT(mapped("1", "AutoDetect=nvml", one_lost), HasSubstr("fewer GPUs"));
+  EXPECT_EQ(mapped("1,2", "Name=gpu File=/dev/nvidia[0-2]", one_lost),
+            "NVML does not show /dev/nvidia1, which may be lost,1");
+
+  node::GpuInventory sliced = with_minors({0, 1});
+  sliced.devices[0].mig_enabled = true;
+  EXPECT_THAT(mapped("1", "AutoDetect=nvml", sliced), HasSubstr("MIG"));
+}
+
+TEST(SlurmFiles, GivesTheSwitchPath) {
+  const auto tree = conf(
+      "SwitchName=leaf1 Nodes=n[1-2]\nSwitchName=leaf2 Nodes=n3\n"
+      "SwitchName=s1 Switches=leaf[1-2]\nSwitchName=s2 Switches=leaf[1-2]");
+  EXPECT_EQ(switch_path(tree, "n3"), "s[1-2].leaf2.n3");
+  EXPECT_EQ(switch_path(tree, "n4"), std::nullopt);
+  EXPECT_EQ(switch_path(conf("BlockName=rack7 Nodes=n[1-18]\nBlockSizes=18"), "n9"), "rack7.n9");
+}
+
+TEST(SlurmFiles, FollowsIncludesButNotForEver) {
+  const TempDir dir;
+  dir.write("more.conf", "AutoDetect=nvml");
+  EXPECT_THAT(read_conf_lines(dir.write("gres.conf", "Include more.conf")),
+              ElementsAre(ConfLine{{"autodetect", "nvml"}}));
+  EXPECT_THROW(read_conf_lines(dir.write("loop.conf", "include loop.conf")), InputError);
+}
+
+TEST(SiteConfig, ExpandsTheNodeAndRefusesMistakes) {
+  const TempDir dir;
+  const auto load = [&](const char* text) { return load_site_config(dir.write("s.toml", text), "n2"); };
+  EXPECT_EQ(load("spool_dir = '/a/%n'").spool_dir, "/a/n2");
+  EXPECT_EQ(load("").records_dir, std::nullopt);
+  EXPECT_THAT(error_from([&] { load("\nrecord_dir = '/a'"); }), HasSubstr("s.toml:2: unknown key 'record_dir'"));
+  EXPECT_THAT(error_from([&] { load("records_dir = 'a'"); }), HasSubstr("full path"));
+  EXPECT_THAT(error_from([&] { load("records_dir = '/%n'"); }), HasSubstr("one folder for all nodes"));
+  EXPECT_THAT(error_from([&] { load("nvml_library = './x.so'"); }), HasSubstr("file name or a full path"));
+}
+
+TEST(JobStore, GivesTheLatestOfEachNodeOrTheWholeHistory) {
+  const TempDir store;
+  for (const auto& [name, attempt] : {std::pair{"n10", 0}, {"n2.lab", 2}, {"n2.lab", 10}}) {
+    const JobRecord record{.job_id = "12345", .node = name, .attempt = attempt};
+    store.write(job_record_path(record), to_json_line(record) + "\n");
+  }
+  store.write("12/12345/.n3.0.json.77", "a draft");
+  const auto names = [](const std::vector<JobRecord>& records) {
+    Strings found;
+    for (const JobRecord& record : records) found.push_back(record.node + "/" + std::to_string(record.attempt));
+    return found;
+  };
+  EXPECT_THAT(names(read_job_records(store.path(), "12345")), ElementsAre("n2.lab/10", "n10/0"));
+  EXPECT_THAT(names(read_job_history(store.path(), "12345")), ElementsAre("n10/0", "n2.lab/2", "n2.lab/10"));
+  EXPECT_THAT(read_job_records(store.path(), "12346"), IsEmpty());
+  EXPECT_THROW(read_job_records(store.path(), "../12"), InputError);
+}
+
+TEST(JobStore, ADamagedRecordIsUnknownAndNotClean) {
+  const TempDir store;
+  store.write("0/7/n1.0.json", "{\"type\":");
+  const auto records = read_job_records(store.path(), "7");
+  ASSERT_THAT(records, SizeIs(1));
+  EXPECT_THAT(records[0].events_unknown, HasSubstr("damaged"));
+}
+
+TEST(TrustedFolder, RefusesWhatOthersControl) {
+  const TempDir dir;
+  const TrustedFolder top = TrustedFolder::make(dir / "a/top");
+  create_directory_symlink(Path("a/top"), dir / "link");
+  EXPECT_NO_THROW(TrustedFolder::open(dir / "link"));
+  create_directory_symlink(dir.path(), dir / "a/top/inner");
+  EXPECT_THROW((void)top.child("inner", 0700), RunError);
+  if (::geteuid() == 0) {
+    ASSERT_EQ(::lchown((dir / "link").c_str(), 4242, 4242), 0);
+    EXPECT_THAT(error_from([&] { TrustedFolder::make(dir / "link/below"); }), HasSubstr("a link of user 4242"));
+    ASSERT_EQ(::chown((dir / "a").c_str(), 4242, 4242), 0);
+    EXPECT_THAT(error_from([&] { TrustedFolder::open(dir / "a"); }), HasSubstr("belongs to user 4242"));
+  }
+  permissions(dir / "a/top", std::filesystem::perms::all);
+  EXPECT_THAT(error_from([&] { TrustedFolder::open(dir / "a/top"); }), HasSubstr("others can write"));
+}
+
+TEST(Spool, StaysWithinItsLimits) {
+  const TempDir dir;
+  const Spool spool(dir / "spool", {.running_jobs = 1, .outbox_files = 2, .log_bytes = 100});
+  for (const char* id : {"1", "2", "3", "4"}) spool.save({.record = {.job_id = id, .phase = "end"}});
+  EXPECT_THAT(spool.take_unpublished(), testing::UnorderedElementsAre("3.0.taken", "4.0.taken"));
+  EXPECT_THAT(read_file(dir / "spool/hook.log"), HasSubstr("dropped 1.0.new"));
+  spool.begin({.record = {.job_id = "5"}});
+  EXPECT_THROW(spool.begin({.record = {.job_id = "6"}}), RunError);
+  for (int line = 0; line < 50; ++line) spool.log("a message");
+  EXPECT_LT(file_size(dir / "spool/hook.log") + file_size(dir / "spool/hook.log.1"), 400);
+}
+
+TEST(Spool, KeepsARecordThatIsSavedWhileItsPredecessorIsPublished) {
+  const TempDir dir;
+  const Spool spool(dir / "spool");
+  spool.save({.record = {.job_id = "1", .phase = "start"}});
+  const Strings taken = spool.take_unpublished();
+  spool.save({.record = {.job_id = "1", .phase = "end"}});
+  spool.forget_unpublished(taken.at(0));
+  EXPECT_EQ(spool.load_unpublished(spool.take_unpublished().at(0)).value_or(SpooledJob()).record.phase, "end");
+}
+
+std::vector<JobRecord> requeued_job() {
+  return {{.node = "n1",
+           .phase = "end",
+           .gpus = {{.uuid = "GPU-old", .pci = "0000:18:00"}},
+           .events = {{.kind = "xid", .code = 79, .pci = "0000:18:00", .text = "name=\x1b[2J\xff", .injected = true}}},
+          {.node = "n2",
+           .attempt = 1,
+           .phase = "start",
+           .gpus = {{.uuid = "GPU-new", .pci = "0000:2a:00"}},
+           .events_unknown = "the log overran",
+           .topology = {{"switch_path", std::string("spine.leaf1.n2")}},
+           .simulated = true}};
+}
+
+TEST(JobView, TextIsSafeAndHidesNoGap) {
+  EXPECT_THAT(report::job_text("7", requeued_job()),
+              AllOf(HasSubstr("Job 7 on n2: 1 GPU, at least 1 event, requeued 1 time\nSIMULATED"),
+                    HasSubstr("Xid 79 (injected)"), HasSubstr("n1 (attempt 0)"), HasSubstr("the log overran"),
+                    HasSubstr("spine.leaf1.n2"), HasSubstr("\\x1b"), Not(HasSubstr("\x1b"))));
+  EXPECT_THAT(report::job_text("7", {{.node = "n1", .gpus_unknown = "a", .events_unknown = "b"}}),
+              HasSubstr("GPUs unknown, events unknown"));
+  EXPECT_THAT(report::job_text("7", {{.node = "n1"}}), HasSubstr("no GPUs, no events"));
+}
+
+TEST(JobView, JsonNamesTheNodeOfEachGpuAndEvent) {
+  const Json job = parse_tagged_json(report::job_json("7", requeued_job()), "the view");
+  EXPECT_EQ(job["job_id"], "7");
+  EXPECT_EQ(job["simulated"], true);
+  ASSERT_EQ(job["gpus"].size(), 1);
+  EXPECT_EQ(job["gpus"][0]["node"], "n2");
+  EXPECT_EQ(job["gpus"][0]["uuid"], "GPU-new");
+  EXPECT_EQ(job["events"][0]["node"], "n1");
+  EXPECT_EQ(job["events"][0]["code"], 79);
+  EXPECT_EQ(job["nodes"][1]["events_unknown"], "the log overran");
+}
+
+}  // namespace
+}  // namespace shakedown::hook

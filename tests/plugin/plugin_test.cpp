@@ -1,0 +1,136 @@
+// The plugin in a process that plays Slurm's part, with scripts in the place of shakedown-hook.
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdarg>
+
+extern "C" {
+#include <slurm/spank.h>
+}
+
+#include "core/text.hpp"
+#include "tests/support/support.hpp"
+
+namespace {
+
+std::string& slurm_log() {
+  static std::string log;
+  return log;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(cert-dcl50-cpp, readability-inconsistent-declaration-parameter-name, clang-analyzer-valist.*)
+spank_err_t spank_get_item(spank_t /*handle*/, spank_item_t item, ...) {  // NOLINT(clang-diagnostic-varargs)
+  va_list arguments;
+  va_start(arguments, item);  // NOLINT(clang-diagnostic-varargs): the signature is Slurm's
+  *va_arg(arguments, std::uint32_t*) = item == S_JOB_ID ? 17 : 1000;
+  va_end(arguments);
+  return static_cast<spank_err_t>(ESPANK_SUCCESS);
+}
+
+void slurm_error(const char* format, ...) {
+  std::array<char, 8192> line{};
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(line.data(), line.size(), format, arguments);
+  va_end(arguments);
+  slurm_log() += line.data();
+}
+// NOLINTEND(cert-dcl50-cpp, readability-inconsistent-declaration-parameter-name, clang-analyzer-valist.*)
+
+namespace shakedown {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+std::ptrdiff_t open_descriptors() { return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}); }
+
+class Plugin : public testing::Test {
+ protected:
+  void SetUp() override {
+    const Path plugin = "lib/shakedown/spank_shakedown.so";
+    library_ = ::dlopen(prefix_.write(plugin, read_file(test::build_dir() / plugin), 0755).c_str(), RTLD_NOW);
+    ASSERT_NE(library_, nullptr) << ::dlerror();
+  }
+
+  void use_hook(const std::string& script) const {
+    prefix_.write("bin/shakedown-hook", "#!/bin/sh\nPATH=/usr/bin:/bin\n" + script + "\n", 0755);
+  }
+
+  // What the plugin logged.
+  std::string call(const char* callback, Strings arguments = {"deadline_ms=300000"}) const {
+    std::vector<char*> words;
+    for (std::string& argument : arguments) words.push_back(argument.data());
+    const std::ptrdiff_t descriptors = open_descriptors();
+    EXPECT_EQ(
+        reinterpret_cast<spank_f*>(::dlsym(library_, callback))(nullptr, static_cast<int>(words.size()), words.data()),
+        0);
+    EXPECT_EQ(open_descriptors(), descriptors);
+    return std::exchange(slurm_log(), "");
+  }
+
+  const test::TempDir prefix_;
+  void* library_ = nullptr;
+};
+
+constexpr const char* kProlog = "slurm_spank_job_prolog";
+
+TEST_F(Plugin, GivesTheHookOnlyWhatItNeeds) {
+  const FileDescriptor daemons_file(::open(prefix_.write("daemons-file", "").c_str(), O_RDONLY));
+  ::setenv("SLURM_JOB_GPUS", "2,3", 1);
+  ::setenv("SPANK_FROM_THE_USER", "x", 1);
+  use_hook(R"({ echo "$@"; env; ls -l /proc/self/fd; } >"$0.saw")");
+  EXPECT_EQ(call("slurm_spank_job_epilog", {"config=/a b.toml", "deadline_ms=300000"}), "");
+  EXPECT_THAT(read_file(prefix_ / "bin/shakedown-hook.saw"),
+              AllOf(HasSubstr("epilog --job 17 --uid 1000 --config /a b.toml\n"), HasSubstr("SLURM_JOB_GPUS=2,3"),
+                    Not(HasSubstr("SPANK_")), Not(HasSubstr("daemons-file"))));
+}
+
+TEST_F(Plugin, SucceedsWhateverTheHookDoes) {
+  EXPECT_THAT(call(kProlog), HasSubstr("prolog of job 17 failed: it could not be started"));
+  use_hook("kill -KILL $$");
+  EXPECT_THAT(call(kProlog), HasSubstr("signal 9"));
+  use_hook("echo 'bad %s config' >&2; head -c 1000000 /dev/zero >&2; exit 2");
+  EXPECT_THAT(call(kProlog), HasSubstr("failed: bad %s config"));
+  use_hook("kill -TERM 0");
+  EXPECT_THAT(call(kProlog), HasSubstr("signal 15"));
+  use_hook("trap '' TERM; sleep 3600");
+  EXPECT_THAT(call(kProlog, {"deadline_ms=100"}), HasSubstr("was ended after 100 ms"));
+}
+
+TEST_F(Plugin, LeavesTheDaemonsChildrenAndSignalsAlone) {
+  use_hook("exit 0");
+  const pid_t daemons_child = ::fork();
+  if (daemons_child == 0) ::_exit(5);
+  EXPECT_EQ(call(kProlog), "");
+  EXPECT_EQ(::waitpid(daemons_child, nullptr, 0), daemons_child);
+
+  ::signal(SIGCHLD, SIG_IGN);
+  EXPECT_EQ(call(kProlog), "");
+  EXPECT_EQ(::signal(SIGCHLD, SIG_DFL), SIG_IGN);
+}
+
+TEST_F(Plugin, NamesABadArgumentAndGoesOn) {
+  use_hook("exit 0");
+  EXPECT_THAT(
+      call(kProlog, {"confg=/a", "deadline_ms=soon", "deadline_ms=300000"}),
+      AllOf(HasSubstr("ignoring 'confg=/a'"), HasSubstr("ignoring 'deadline_ms=soon'"), Not(HasSubstr("failed"))));
+}
+
+TEST_F(Plugin, ExportsWhatSlurmLooksFor) {
+  EXPECT_STREQ(static_cast<const char*>(::dlsym(library_, "plugin_type")), "spank");
+  EXPECT_EQ(*static_cast<const unsigned*>(::dlsym(library_, "plugin_version")), SLURM_VERSION_NUMBER);
+  EXPECT_EQ(::dlsym(library_, "_ZN9shakedown5spank8run_hookEPKPKcS4_l"), nullptr);
+}
+
+}  // namespace
+}  // namespace shakedown
