@@ -12,3 +12,8 @@ usable_gpus() {
     esac
   done <<<"$listing"
 }
+
+# Prints the N of a GPU's /dev/nvidiaN, where the driver has one.
+device_minor_of() {
+  { timeout -k 5 60 nvidia-smi --query --id="$1" || true; } | sed -n 's/^ *Minor Number *: *\([0-9][0-9]*\)$/\1/p'
+}

@@ -45,7 +45,8 @@ is_alive() { [[ $(ps -o stat= -p "$1") == [^Z]* ]]; }
 # Prints the processes that work in a folder, as the daemons and the tests' jobs do. It does not use the sandbox's own
 # way of finding them.
 processes_in() {
-  { find /proc/[0-9]*/cwd -maxdepth 0 -printf '%h %l\n' 2>/dev/null || true; } | grep -F " $1" | cut -d' ' -f1 | cut -d/ -f3
+  { find /proc/[0-9]*/cwd -maxdepth 0 -printf '%h %l\n' 2>/dev/null || true; } |
+    grep -F " $1" | cut -d' ' -f1 | cut -d/ -f3
 }
 
 # The path by which Slurm knows the sandbox.

@@ -100,14 +100,15 @@ two_run_at_once() {
 }
 
 @test "--gpu gives each card to one node only" {
-  PATH=$WORK/standins:$PATH STANDIN_GPUS=7 CUDA_VISIBLE_DEVICES=0,1,2,4,5,GPU-aaaa-6 sandbox up "$DIR" --gpu --no-accounting
+  PATH=$WORK/standins:$PATH STANDIN_GPUS=7 CUDA_VISIBLE_DEVICES=0,1,2,4,5,GPU-aaaa-6 \
+    sandbox up "$DIR" --gpu --no-accounting
   seen() { sandbox run "$DIR" srun "$@" printenv CUDA_VISIBLE_DEVICES; }
-  [[ $(seen -w n1 --gpus=2) == GPU-aaaa-0,GPU-aaaa-1 ]]
-  [[ $(seen -w n2 --gpus=2) == GPU-aaaa-2,GPU-aaaa-4 ]]
-  [[ $(seen -w n3 --gpus=1) == GPU-aaaa-5 ]]
+  [[ $(seen -w n1 --gpus=2) == GPU-aaaa-1,GPU-aaaa-0 ]]
+  [[ $(seen -w n2 --gpus=2) == GPU-aaaa-2,GPU-aaaa-5 ]]
+  [[ $(seen -w n3 --gpus=1) == GPU-aaaa-4 ]]
   [[ $(seen -w n4 --gpus=1) == GPU-aaaa-6 ]]
   [[ $(seen -w n4) == -1 ]]
-  [[ $(seen -w n2 -n2 --gpus-per-task=1 | sort) == $'GPU-aaaa-2\nGPU-aaaa-4' ]]
+  [[ $(seen -w n2 -n2 --gpus-per-task=1 | sort) == $'GPU-aaaa-2\nGPU-aaaa-5' ]]
   run -0 sandbox run "$DIR" sbatch --wait -o step.out -w n2 --gpus=2 --wrap 'srun printenv CUDA_VISIBLE_DEVICES'
-  [[ $(<step.out) == GPU-aaaa-2,GPU-aaaa-4 ]]
+  [[ $(<step.out) == GPU-aaaa-2,GPU-aaaa-5 ]]
 }

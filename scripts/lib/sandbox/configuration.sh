@@ -3,12 +3,14 @@
 
 readonly CPUS_PER_NODE=8
 
-head_name() { if $isolated; then echo head; else echo "${address:-127.0.0.1}"; fi; }
+head_name() { if $isolated; then echo head; else echo localhost; fi; }
+
+head_address() { echo "${address:-127.0.0.1}"; }
 
 base_lines() {
   cat <<END
 ClusterName=sandbox
-SlurmctldHost=$($isolated && echo head || echo localhost)($(head_name))
+SlurmctldHost=$(head_name)($(head_address))
 SlurmctldPort=$first_port
 SlurmUser=$(id -un)
 SlurmdUser=$(id -un)
@@ -50,7 +52,7 @@ END
 accounting_lines() {
   cat <<END
 AccountingStorageType=accounting_storage/slurmdbd
-AccountingStorageHost=$(head_name)
+AccountingStorageHost=$(head_address)
 AccountingStoragePort=$((first_port + 1))
 AccountingStoragePass=$home/run/munge.socket
 AccountingStorageTRES=gres/gpu
@@ -65,14 +67,14 @@ node_lines() {
   for node in "${NODES[@]}"; do
     line="NodeName=$node Port=$((first_port + 1 + ${node#n})) RealMemory=$((memory_mib / ${#NODES[@]}))"
     line+=" CPUs=$CPUS_PER_NODE Sockets=1 CoresPerSocket=$CPUS_PER_NODE ThreadsPerCore=1"
-    $isolated || line+=" NodeAddr=$(head_name)"
+    $isolated || line+=" NodeAddr=$(head_address)"
     (($(gpu_count "$node") == 0)) || line+=" Gres=gpu:$(gpu_count "$node")"
     echo "$line"
   done
   echo "PartitionName=main Nodes=ALL Default=YES"
 }
 
-# Prints what a line of slurm.conf sets: its key, or the node or partition that it describes.
+# Sets `subject` to what a line of slurm.conf sets: its key, or the node or partition that it describes.
 subject_of() {
   local line=${1,,}
   case $line in
@@ -120,7 +122,7 @@ write_slurm_conf() {
 write_slurmdbd_conf() {
   install -m 600 /dev/null "$dir/slurmdbd.conf"
   cat >"$dir/slurmdbd.conf" <<END
-DbdHost=$($isolated && echo head || echo localhost)
+DbdHost=$(head_name)
 DbdPort=$((first_port + 1))
 SlurmUser=$(id -un)
 AuthType=auth/munge

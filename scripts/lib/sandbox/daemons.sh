@@ -66,7 +66,7 @@ start_database() {
 
 start_accounting() {
   start_database
-  launch_service slurmdbd env "MYSQL_UNIX_PORT=$home/private/database.socket" "$slurmdbd" -D
+  launch_service slurmdbd "$slurmdbd" -D
   await slurmdbd is_listening slurmdbd $((first_port + 1))
 }
 

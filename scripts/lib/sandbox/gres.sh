@@ -1,45 +1,51 @@
 # shellcheck shell=bash
 # Gives the nodes their GPUs: stand-ins, or shares of the machine's own.
 #
-# DIR/nodes/NODE/gpus has a line for each GPU of the node: the name by which CUDA knows it.
+# DIR/nodes/NODE/gpus has a line for each GPU of the node, in Slurm's order: the name of its device file and, for a
+# real one, its UUID.
 
 readonly SIMULATED_GPUS_PER_NODE=8
 
-# Prints "NODE NAME" for each GPU. Neighbours stay together, and the first nodes get any that are left over.
-gpu_assignments() {
-  local node position index uuid
+# The plugin knows a card by the name of its device file, and Slurm numbers the cards in the order of those names.
+real_gpu_lines() {
+  local index uuid minor
+  usable_gpus | while read -r index uuid; do
+    minor=$(device_minor_of "$uuid")
+    echo "nvidia${minor:-$index} $uuid"
+  done | sort --version-sort
+}
+
+# Neighbours stay together, and the first nodes get any that are left over.
+divide_real_gpus() {
+  local node share nodes_left=${#NODES[@]}
   local -a gpus
-  case $gpu_mode in
-    simulated)
-      for node in "${NODES[@]}"; do seq -f "$node %g" 0 $((SIMULATED_GPUS_PER_NODE - 1)); done
-      ;;
-    real)
-      mapfile -t gpus < <(usable_gpus)
-      for position in "${!NODES[@]}"; do
-        local share=$(((${#gpus[@]} + ${#NODES[@]} - position - 1) / (${#NODES[@]} - position)))
-        for index in "${gpus[@]:0:share}"; do
-          read -r _ uuid <<<"$index"
-          echo "${NODES[position]} $uuid"
-        done
-        gpus=("${gpus[@]:share}")
-      done
-      ;;
-  esac
+  mapfile -t gpus < <(real_gpu_lines)
+  for node in "${NODES[@]}"; do
+    share=$(((${#gpus[@]} + nodes_left - 1) / nodes_left))
+    ((share == 0)) || printf '%s\n' "${gpus[@]:0:share}" >"$dir/nodes/$node/gpus"
+    gpus=("${gpus[@]:share}")
+    nodes_left=$((nodes_left - 1))
+  done
+}
+
+assign_gpus() {
+  local node count=0
+  [[ $gpu_mode != simulated ]] || count=$SIMULATED_GPUS_PER_NODE
+  for node in "${NODES[@]}"; do seq -f gpu%g 0 $((count - 1)) >"$dir/nodes/$node/gpus"; done
+  [[ $gpu_mode != real ]] || divide_real_gpus
 }
 
 gpu_count() { wc -l <"$dir/nodes/$1/gpus"; }
 
 write_gres_conf() {
-  local assignments node count index
-  assignments=$(gpu_assignments)
+  local node file
+  assign_gpus
   for node in "${NODES[@]}"; do
-    sed -n "s/^$node //p" <<<"$assignments" >"$dir/nodes/$node/gpus"
-    count=$(gpu_count "$node")
     mkdir "$dir/nodes/$node/dev"
     # Slurm only needs the files to exist, since no cgroup confines a job to them.
-    for ((index = 0; index < count; index++)); do
-      ln -s /dev/null "$dir/nodes/$node/dev/gpu$index"
-      echo "NodeName=$node Name=gpu File=$home/nodes/$node/dev/gpu$index Flags=nvidia_gpu_env"
-    done
+    while read -r file _; do
+      ln -s /dev/null "$dir/nodes/$node/dev/$file"
+      echo "NodeName=$node Name=gpu File=$home/nodes/$node/dev/$file Flags=nvidia_gpu_env"
+    done <"$dir/nodes/$node/gpus"
   done >"$dir/gres.conf"
 }

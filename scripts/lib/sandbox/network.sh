@@ -12,13 +12,14 @@ can_isolate() {
     ip link add br0 type bridge && ip link add v0 type veth peer name v1 && mount -t tmpfs tmpfs /dev/shm' 2>/dev/null
 }
 
-# Sets `enter` to the words that run a command on a host, in the caller's working folder.
+# words_to_enter HOST [FOLDER]: sets `enter` to the words that run a command there, by default in our working folder.
 words_to_enter() {
   enter=()
   $isolated || return 0
   local pid
   pid=$(pid_of "$1-namespaces") || cannot_run "host $1 of the sandbox is gone; run 'down', then 'up'"
-  enter=(nsenter --target "$pid" --net --uts --ipc --mount env --chdir "${2:-$PWD}" --)
+  # shellcheck disable=SC2016 # expanded on the host
+  enter=(nsenter --target "$pid" --net --uts --ipc --mount bash -c 'cd "$1" && exec -- "${@:2}"' sandbox "${2:-$PWD}")
 }
 
 on_host() {

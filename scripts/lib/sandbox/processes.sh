@@ -39,17 +39,18 @@ close_inherited_files() {
   done
 }
 
-# launch NAME GROUP [VARIABLE=VALUE]... COMMAND...
+# launch NAME GROUP COMMAND...
 # Starts a process that shares nothing with the caller: no session, open file, ignored signal or environment.
 launch() {
   local name=$1 group=$2
+  local -a variables
+  mapfile -d '' variables < <(daemon_environment)
   shift 2
   (
     join_group "$group"
     cd "$dir/log" || exit
     close_inherited_files
-    setsid env --default-signal --ignore-environment "PATH=$PATH" "SLURM_CONF=$home/slurm.conf" \
-      ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} "$@" </dev/null &>>"$name.log" &
+    env --default-signal --ignore-environment "${variables[@]}" setsid "$@" </dev/null &>>"$name.log" &
     echo $! >"$dir/run/$name.pid"
   )
 }

@@ -60,7 +60,7 @@ install_packages() {
   apt-get update && apt-get install --no-install-recommends ${missing[*]}"
   note "installing ${missing[*]}"
   apt_as_root update || note "apt-get update failed; trying the package lists that are here"
-  spares_services "${missing[@]}" || cannot_run "nothing was installed. Install those packages yourself, then try again."
+  spares_services "${missing[@]}" || cannot_run "nothing was installed; install them yourself, then try again"
   apt_as_root install -y --no-install-recommends --no-upgrade --no-remove "${missing[@]}" ||
     cannot_run "could not install ${missing[*]}"
 }
