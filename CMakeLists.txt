@@ -6,6 +6,7 @@ option(SHAKEDOWN_WERROR "Treat compiler warnings as errors" ON)
 
 include(cmake/Settings.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

@@ -13,3 +13,15 @@ shakedown_library(device
   USES device_common
   LINKS OpenBLAS::OpenBLAS ${CMAKE_DL_LIBS})
 set_source_files_properties(cpu/blas.cpp cpu/cpu_device.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
+
+if(TARGET shakedown_cuda_headers)
+  add_library(shakedown_cuda_host OBJECT cuda/blas.cpp cuda/cuda_device.cpp cuda/gemm_plan.cpp cuda/gpu.cpp)
+  shakedown_configure(shakedown_cuda_host)
+  target_link_libraries(shakedown_cuda_host PUBLIC shakedown_device_common shakedown_cuda_headers)
+endif()
+
+if(TARGET shakedown_cuda_libraries)
+  shakedown_cuda_module(backend-cuda ${PROJECT_BINARY_DIR}/${SHAKEDOWN_LIB_DIR}
+    SOURCES cuda/kernels.cu LINKS shakedown_cuda_libraries)
+  install(TARGETS backend-cuda LIBRARY DESTINATION ${SHAKEDOWN_LIB_DIR})
+endif()
