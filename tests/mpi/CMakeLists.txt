@@ -1,0 +1,24 @@
+if(NOT TARGET shakedown_mpi)
+  return()
+endif()
+
+# Open MPI, kept to this host, for any user on any number of cores.
+set(environment
+  OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+  PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_hwloc_base_binding_policy=none
+  OMPI_MCA_ras=^slurm OMPI_MCA_plm=isolated OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_oob_tcp_if_include=lo
+  OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
+  OMPI_MCA_mpi_yield_when_idle=1 GTEST_BRIEF=1)
+set(program $<TARGET_FILE:mpi_test>)
+# Five ranks that take themselves to be on two nodes, with the first node's ranks apart.
+set(on_two_nodes ${MPIEXEC_EXECUTABLE} -n 1 env SLURMD_NODENAME=a ${program} : -n 2 env SLURMD_NODENAME=b ${program} :
+                 -n 2 env SLURMD_NODENAME=a ${program})
+
+shakedown_test(mpi SOURCES conformance_test.cpp USES mpi)
+add_test(NAME mpi_two_nodes COMMAND ${on_two_nodes})
+set_tests_properties(mpi mpi_two_nodes PROPERTIES TIMEOUT 600 ENVIRONMENT "${environment}")
+
+if(TARGET shakedown_nccl_host)
+  shakedown_cuda_tests(nccl ENVIRONMENT ${environment} NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1
+    SIMULATED ${on_two_nodes} REAL ${MPIEXEC_EXECUTABLE} -n 4 ${program})
+endif()

@@ -1,0 +1,430 @@
+// What every Device must do. Expected values come from plain loops in FP64.
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "device/inspect.hpp"
+#include "tests/device/backend_under_test.hpp"
+#include "tests/support/support.hpp"
+
+namespace shakedown::device {
+namespace {
+
+using test::error_from;
+using testing::AllOf;
+using testing::DoubleNear;
+using testing::Each;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Pointwise;
+using Values = std::vector<double>;
+
+constexpr Order kRows = Order::kRowMajor;
+constexpr Order kColumns = Order::kColumnMajor;
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+struct HostMatrix {
+  std::int64_t rows;
+  std::int64_t columns;
+  Values values = Values(static_cast<std::size_t>(rows * columns));
+
+  double& operator()(std::int64_t row, std::int64_t column) {
+    return values.at(static_cast<std::size_t>(row * columns + column));
+  }
+};
+
+HostMatrix product_of(HostMatrix a, HostMatrix b) {
+  HostMatrix c{a.rows, b.columns};
+  for (std::int64_t row = 0; row < c.rows; ++row) {
+    for (std::int64_t column = 0; column < c.columns; ++column) {
+      for (std::int64_t inner = 0; inner < a.columns; ++inner) c(row, column) += a(row, inner) * b(inner, column);
+    }
+  }
+  return c;
+}
+
+HostMatrix triangle_of(HostMatrix matrix, Triangle triangle, bool unit_diagonal) {
+  for (std::int64_t row = 0; row < matrix.rows; ++row) {
+    for (std::int64_t column = 0; column < matrix.columns; ++column) {
+      if (triangle == Triangle::kLower ? column > row : column < row) matrix(row, column) = 0;
+    }
+    if (unit_diagonal) matrix(row, row) = 1;
+  }
+  return matrix;
+}
+
+/// For results up to about 16.
+double tolerance_of(const GemmTypes& types) {
+  if (types.output == DataType::kBf16) return 0.13;
+  if (types.output == DataType::kFp16 || types.tf32) return 0.05;
+  return types.output == DataType::kFp64 ? 1e-11 : 2e-4;
+}
+
+class DeviceTest : public testing::Test {
+ protected:
+  Span span(DataType type, std::int64_t count) { return buffers.emplace_back(device->allocate(type, count)).span(); }
+
+  /// Inside a larger array when there is a margin, and so neither packed nor well aligned.
+  Matrix random(DataType type, std::int64_t rows, std::int64_t columns, Order order, std::int64_t margin = 0) {
+    const Span memory = span(type, (rows + margin) * (columns + margin));
+    device->launch(FillNormal{.target = memory, .seed = buffers.size()}, *stream);
+    return memory.matrix(rows + margin, columns + margin, order).block(margin, margin, rows, columns);
+  }
+
+  Matrix well_conditioned(DataType type, std::int64_t size, Order order) {
+    const Matrix matrix = random(type, size, size, order, 1);
+    HostMatrix values = host(matrix);
+    for (double& value : values.values) value /= static_cast<double>(size);
+    for (std::int64_t index = 0; index < size; ++index) values(index, index) += 2;
+    upload(*device, values.values, matrix, *stream);
+    return matrix;
+  }
+
+  HostMatrix host(const Matrix& matrix) { return {matrix.rows, matrix.columns, download(*device, matrix, *stream)}; }
+  Values host(Span values) { return download(*device, values, *stream); }
+
+  Values expected_of(const Gemm& gemm) {
+    Values expected = product_of(host(gemm.a), host(gemm.b)).values;
+    const Values before = host(gemm.c).values;
+    for (std::size_t index = 0; index < expected.size(); ++index) {
+      expected[index] = gemm.alpha * expected[index] + (gemm.beta == 0 ? 0 : gemm.beta * before[index]);
+    }
+    return expected;
+  }
+
+  void expect_planned_product(const Gemm& gemm, Tuning tuning) {
+    const auto plan = device->plan_gemm(gemm, tuning, *stream);
+    const Values expected = expected_of(gemm);
+    plan->run(*stream);
+    EXPECT_THAT(host(gemm.c).values, Pointwise(DoubleNear(tolerance_of(gemm.types())), expected));
+  }
+
+  std::vector<GemmTypes> supported_types() {
+    std::vector<GemmTypes> types{{DataType::kFp64, DataType::kFp64},       {DataType::kFp32, DataType::kFp32},
+                                 {DataType::kFp32, DataType::kFp32, true}, {DataType::kFp16, DataType::kFp16},
+                                 {DataType::kFp16, DataType::kFp32},       {DataType::kBf16, DataType::kBf16},
+                                 {DataType::kBf16, DataType::kFp32}};
+    std::erase_if(types,
+                  [&](const auto& one) { return device->gemm_support(one).level == Support::Level::kUnsupported; });
+    EXPECT_GE(types.size(), 4);
+    return types;
+  }
+
+  std::unique_ptr<Backend> backend = test::backend_under_test();
+  std::unique_ptr<Device> device = backend->open(0);
+  std::unique_ptr<Stream> stream = device->make_stream();
+  std::vector<Buffer> buffers;
+};
+
+TEST_F(DeviceTest, DescribesItself) {
+  const DeviceInfo& info = device->info();
+  EXPECT_EQ(info.backend, backend->name());
+  EXPECT_EQ(info.simulated, contains(environment_value("SHAKEDOWN_CUDA_BACKEND"), "simulated"));
+  EXPECT_NE(info.name, "");
+  EXPECT_THAT(info.library, testing::ContainsRegex("^(OpenBLAS|cuBLASLt) [0-9]+\\.[0-9]+"));
+  if (info.backend == "cuda") {
+    EXPECT_THAT(info.uuid, testing::MatchesRegex("GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"));
+    EXPECT_THAT(info.pci, testing::MatchesRegex("[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}"));
+  }
+  const MemoryInfo memory = device->memory();
+  EXPECT_GT(memory.free_bytes, 0);
+  EXPECT_LE(memory.free_bytes, memory.total_bytes);
+  EXPECT_THAT(error_from([&] { backend->open(backend->device_count()); }), HasSubstr("there is no"));
+}
+
+TEST_F(DeviceTest, RefusesMoreMemoryThanItHasAndCarriesOn) {
+  EXPECT_THAT(error_from([&] { device->allocate(DataType::kUint8, std::int64_t{1} << 50); }),
+              AllOf(HasSubstr(device->info().label()), HasSubstr("out of memory")));
+  EXPECT_THROW(device->allocate(DataType::kFp64, std::int64_t{1} << 62), std::invalid_argument);
+  const Span three = span(DataType::kInt32, 3);
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(three.data) % 256, 0);
+  device->launch(FillConstant{three, 7}, *stream);
+  EXPECT_THAT(host(three), ElementsAre(7, 7, 7));
+  EXPECT_THAT(host(span(DataType::kFp32, 0)), testing::IsEmpty());
+}
+
+TEST_F(DeviceTest, CopiesBetweenEveryKindOfMemory) {
+  std::vector<float> source{1, 2, 3, 4};
+  std::vector<float> result(2);
+  const Span first = span(DataType::kFp32, 4);
+  const Span second = span(DataType::kFp32, 2);
+  const Buffer pinned = device->allocate(DataType::kFp32, 2, Placement::kPinnedHost);
+  device->copy(host_span(source), first, *stream);
+  device->copy(first.slice(1, 2), pinned.span(), *stream);
+  device->copy(pinned.span(), second, *stream);
+  device->copy(second, first.slice(2, 2), *stream);
+  device->copy(second, host_span(result), *stream);
+  stream->synchronize();
+  EXPECT_THAT(result, ElementsAre(2, 3));
+  EXPECT_EQ(static_cast<float*>(pinned.span().data)[1], 3);
+  EXPECT_THAT(host(first), ElementsAre(1, 2, 2, 3));
+  EXPECT_THROW(device->copy(first, second, *stream), std::invalid_argument);
+}
+
+TEST_F(DeviceTest, EventsOrderWorkAcrossStreams) {
+  const auto urgent = device->make_stream(Priority::kHigh);
+  const auto filled = device->make_event();
+  const auto copied = device->make_event();
+  const Span shared = span(DataType::kInt32, 1);
+  const Span seen = span(DataType::kInt32, 20);
+  Values expected;
+  for (int turn = 0; turn < seen.count; ++turn) {
+    urgent->wait(*copied);
+    device->launch(FillConstant{shared, expected.emplace_back(turn)}, *urgent);
+    urgent->record(*filled);
+    stream->wait(*filled);
+    device->copy(shared, seen.slice(turn, 1), *stream);
+    stream->record(*copied);
+  }
+  EXPECT_EQ(host(seen), expected);
+}
+
+TEST_F(DeviceTest, EventsTimeTheWorkBetweenThem) {
+  const auto start = device->make_event();
+  const auto middle = device->make_event();
+  const auto end = device->make_event();
+  stream->record(*start);
+  EXPECT_THAT(error_from([&] { end->seconds_since(*start); }), HasSubstr(device->info().label()));
+  random(DataType::kFp32, 300, 300, kRows);
+  stream->record(*middle);
+  random(DataType::kFp32, 300, 300, kRows);
+  stream->record(*end);
+  EXPECT_GT(middle->seconds_since(*start), 0);
+  EXPECT_GT(end->seconds_since(*start), middle->seconds_since(*start));
+}
+
+TEST_F(DeviceTest, NormalFillsAreNormalAndFollowTheirSeed) {
+  const Span left = span(DataType::kBf16, 100'001);
+  const Span right = span(DataType::kBf16, left.count);
+  device->launch(FillNormal{.target = left, .seed = 1, .deviation = 2}, *stream);
+  const Values values = host(left);
+  const auto count = static_cast<double>(values.size());
+  const auto within = std::count_if(values.begin(), values.end(), [](double value) { return std::abs(value) < 2; });
+  EXPECT_NEAR(std::accumulate(values.begin(), values.end(), 0.0) / count, 0, 0.03);
+  EXPECT_NEAR(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / count, 4, 0.08);
+  EXPECT_NEAR(static_cast<double>(within) / count, 0.683, 0.01);
+
+  device->launch(FillNormal{.target = right, .seed = 1, .deviation = 2}, *stream);
+  EXPECT_EQ(count_differences(*device, left, right, *stream), 0);
+  device->launch(FillNormal{.target = right, .seed = 2, .deviation = 2}, *stream);
+  EXPECT_GT(count_differences(*device, left, right, *stream), 99'000);
+}
+
+TEST_F(DeviceTest, CountsEachWrongElement) {
+  for (const char* name : {"fp64", "fp32", "fp16", "bf16", "int64", "int32", "uint8"}) {
+    SCOPED_TRACE(name);
+    const Span data = span(parse_data_type(name), 70'001);
+    const Pattern pattern = Pattern::of_rank(5, 3);
+    device->launch(FillPattern{data, pattern}, *stream);
+    EXPECT_EQ(count_mismatches(*device, data, pattern, *stream), 0);
+    EXPECT_GT(count_mismatches(*device, data, Pattern::of_rank(5, 4), *stream), 69'000);
+    device->launch(FillConstant{data.slice(data.count - 3, 3), 0}, *stream);
+    EXPECT_EQ(count_mismatches(*device, data, pattern, *stream), 3);
+  }
+  const Span odd = span(DataType::kFp16, 4);
+  upload(*device, {1, kNan, -1e9, 0}, odd, *stream);
+  EXPECT_EQ(count_non_finite(*device, odd, *stream), 2);
+  EXPECT_EQ(count_mismatches(*device, odd.slice(1, 1), Pattern::of_rank(0, 0), *stream), 1);
+}
+
+TEST_F(DeviceTest, MultipliesAVectorWithoutTheLibrary) {
+  const Matrix matrix = random(DataType::kBf16, 9, 5, kColumns, 2);
+  const Span vector = span(DataType::kFp32, 5);
+  const Span product = span(DataType::kFp64, 9);
+  upload(*device, {1, -2, 3, 0.5, 7}, vector, *stream);
+  device->launch(MultiplyVector{matrix, vector, product}, *stream);
+  EXPECT_THAT(host(product), Pointwise(DoubleNear(1e-12), product_of(host(matrix), {5, 1, host(vector)}).values));
+}
+
+TEST_F(DeviceTest, MultipliesInEveryTypeAndLayout) {
+  for (const GemmTypes& types : supported_types()) {
+    for (int layout = 0; layout < 8; ++layout) {
+      SCOPED_TRACE(testing::Message() << name_of(types.input) << " to " << name_of(types.output) << ", " << layout);
+      const auto order = [layout](int bit) { return (layout & bit) == 0 ? kRows : kColumns; };
+      expect_planned_product({.a = random(types.input, 13, 21, order(1), layout % 3),
+                              .b = random(types.input, 21, 7, order(2), layout % 3),
+                              .c = random(types.output, 13, 7, order(4), layout % 3),
+                              .alpha = -0.5,
+                              .beta = 2,
+                              .tf32 = types.tf32},
+                             Tuning::kFirstChoice);
+    }
+  }
+}
+
+TEST_F(DeviceTest, MultipliesShapesWithASideOfOne) {
+  for (int sides = 0; sides < 16; ++sides) {
+    const auto side = [sides](int bit) { return (sides & bit) == 0 ? 1 : 5; };
+    const Order order = sides < 8 ? kRows : kColumns;
+    expect_planned_product({.a = random(DataType::kFp32, side(1), side(2), order, 1),
+                            .b = random(DataType::kFp32, side(2), side(4), order),
+                            .c = random(DataType::kFp32, side(1), side(4), order, 1)},
+                           Tuning::kFirstChoice);
+  }
+}
+
+TEST_F(DeviceTest, ATunedPlanNeverReadsAnUnscaledResult) {
+  for (const DataType type : {DataType::kFp32, DataType::kFp16}) {
+    const Gemm gemm{
+        .a = random(type, 64, 16, kRows), .b = random(type, 16, 32, kColumns), .c = random(type, 64, 32, kColumns)};
+    upload(*device, Values(std::size_t{64} * 32, kNan), gemm.c, *stream);
+    expect_planned_product(gemm, Tuning::kByTiming);
+  }
+}
+
+TEST_F(DeviceTest, Fp32IsNotRoundedToTf32) {
+  constexpr double kNearlyOne = 1 + 0x1p-15;
+  const Span input = span(DataType::kFp32, std::int64_t{128} * 128);
+  const Span output = span(DataType::kFp32, input.count);
+  device->launch(FillConstant{input, kNearlyOne}, *stream);
+  const Matrix square = input.matrix(128, 128, kRows);
+  device->plan_gemm({square, square.transposed(), output.matrix(128, 128, kRows)}, Tuning::kByTiming, *stream)
+      ->run(*stream);
+  // With TF32 each would be 128.
+  EXPECT_THAT(host(output), Each(DoubleNear(128 * kNearlyOne * kNearlyOne, 1e-3)));
+}
+
+TEST_F(DeviceTest, APlanRunsOnOtherOperandsOfAnyAlignment) {
+  const Matrix wide = random(DataType::kFp32, 16, 32, kRows);
+  Gemm gemm{wide.block(0, 0, 16, 8), random(DataType::kFp32, 8, 8, kRows), random(DataType::kFp32, 16, 8, kRows)};
+  const auto plan = device->plan_gemm(gemm, Tuning::kFirstChoice, *stream);
+  gemm.a = wide.block(0, 3, 16, 8);
+  gemm.beta = 1;
+  const Values expected = expected_of(gemm);
+  plan->run(gemm, *stream);
+  EXPECT_THAT(host(gemm.c).values, Pointwise(DoubleNear(2e-4), expected));
+  gemm.a = wide.block(0, 0, 16, 9);
+  EXPECT_THROW(plan->run(gemm, *stream), std::invalid_argument);
+}
+
+TEST_F(DeviceTest, SaysWhyItCannotMultiply) {
+  const auto refusal = [&](const Gemm& gemm) {
+    return error_from([&] { device->plan_gemm(gemm, Tuning::kFirstChoice, *stream); });
+  };
+  const Matrix integers = span(DataType::kInt32, 16).matrix(4, 4, kRows);
+  const Matrix square = random(DataType::kFp32, 4, 4, kRows);
+  EXPECT_THAT(refusal({integers, integers, integers}), HasSubstr("there is no GEMM of int32"));
+  EXPECT_THAT(refusal({square, square, square.block(0, 0, 3, 4)}), HasSubstr("cannot multiply"));
+  const Matrix sparse{square.data, square.type, 2, 2, 8, 2};
+  EXPECT_THAT(refusal({sparse, sparse, sparse}), HasSubstr("neither row-major nor column-major"));
+  if (backend->name() == "cpu") {
+    EXPECT_EQ(device->gemm_support({DataType::kBf16, DataType::kBf16}).level, Support::Level::kEmulated);
+    EXPECT_THAT(refusal({.a = square, .b = square, .c = square, .tf32 = true}), HasSubstr("tf32 needs a GPU"));
+  }
+}
+
+TEST_F(DeviceTest, MultipliesGroupsOfUnevenShapes) {
+  for (const GemmTypes& types : supported_types()) {
+    for (const int margin : {0, 1}) {
+      std::vector<Gemm> gemms;
+      std::vector<Values> expected;
+      for (const int rows : {5, 0, 1, 24}) {
+        gemms.push_back({.a = random(types.input, rows, 16, kRows, margin),
+                         .b = random(types.input, 16, 8, kColumns),
+                         .c = random(types.output, rows, 8, kRows),
+                         .alpha = 0.5,
+                         .beta = static_cast<double>(rows % 2),
+                         .tf32 = types.tf32});
+        expected.push_back(expected_of(gemms.back()));
+      }
+      // Two calls in a row, so that the second must leave the first one's arguments alone.
+      device->grouped_gemm(std::span(gemms).first(3), *stream);
+      device->grouped_gemm(std::span(gemms).last(1), *stream);
+      for (std::size_t index = 0; index < gemms.size(); ++index) {
+        EXPECT_THAT(host(gemms[index].c).values, Pointwise(DoubleNear(tolerance_of(types)), expected[index]));
+      }
+    }
+  }
+}
+
+TEST_F(DeviceTest, FactorsABlock) {
+  for (const DataType type : {DataType::kFp32, DataType::kFp64}) {
+    for (const int size : {1, 19, 75}) {
+      const Matrix block = well_conditioned(type, size, kColumns);
+      const HostMatrix original = host(block);
+      device->factor_lu(block, *stream);
+      const HostMatrix factors = host(block);
+      EXPECT_THAT(
+          product_of(triangle_of(factors, Triangle::kLower, true), triangle_of(factors, Triangle::kUpper, false))
+              .values,
+          Pointwise(DoubleNear(tolerance_of({type, type}) / 10), original.values));
+    }
+  }
+}
+
+TEST_F(DeviceTest, FactorsWithoutPivoting) {
+  const Matrix block = span(DataType::kFp32, 4).matrix(2, 2, kColumns);
+  upload(*device, {1, 2, 8, 20}, block, *stream);
+  device->factor_lu(block, *stream);
+  EXPECT_THAT(host(block).values, ElementsAre(1, 2, 8, 4));
+  EXPECT_THROW(device->factor_lu(block.transposed(), *stream), std::invalid_argument);
+}
+
+TEST_F(DeviceTest, SolvesEveryKindOfTriangle) {
+  for (int kind = 0; kind < 64; ++kind) {
+    SCOPED_TRACE(kind);
+    const auto has = [kind](int bit) { return (kind & bit) != 0; };
+    const DataType type = has(1) ? DataType::kFp32 : DataType::kFp64;
+    const TriangularSolve solve{.a = well_conditioned(type, has(2) ? 9 : 6, has(4) ? kRows : kColumns),
+                                .b = random(type, 9, 6, has(8) ? kRows : kColumns, 2),
+                                .side = has(2) ? Side::kLeft : Side::kRight,
+                                .triangle = has(16) ? Triangle::kLower : Triangle::kUpper,
+                                .unit_diagonal = has(32)};
+    const HostMatrix triangle = triangle_of(host(solve.a), solve.triangle, solve.unit_diagonal);
+    const HostMatrix original = host(solve.b);
+    device->solve_triangular(solve, *stream);
+    const HostMatrix restored = has(2) ? product_of(triangle, host(solve.b)) : product_of(host(solve.b), triangle);
+    EXPECT_THAT(restored.values, Pointwise(DoubleNear(tolerance_of({type, type})), original.values));
+  }
+}
+
+/// Four heads of 8 that share two key heads, with values of 4.
+Values attend(HostMatrix query, HostMatrix key, HostMatrix value, bool causal) {
+  HostMatrix output{query.rows, 16};
+  for (std::int64_t row = 0; row < output.rows; ++row) {
+    for (std::int64_t column = 0; column < output.columns; ++column) {
+      const std::int64_t head = column / 4;
+      double total = 0;
+      for (std::int64_t token = 0; token < (causal ? key.rows - query.rows + row + 1 : key.rows); ++token) {
+        double score = 0;
+        for (int index = 0; index < 8; ++index)
+          score += query(row, head * 8 + index) * key(token, head / 2 * 8 + index);
+        const double weight = std::exp(score / std::sqrt(8));
+        output(row, column) += weight * value(token, head / 2 * 4 + column % 4);
+        total += weight;
+      }
+      output(row, column) /= total;
+    }
+  }
+  return output.values;
+}
+
+TEST_F(DeviceTest, AttendsWithSharedHeads) {
+  for (const DataType type : {DataType::kFp32, DataType::kFp16, DataType::kBf16}) {
+    if (device->gemm_support({type, type}).level == Support::Level::kUnsupported) continue;
+    for (const int variant : {0, 1, 2}) {
+      const int queries = variant == 2 ? 11 : 5;
+      Attention attention{.query = random(type, queries, 32, kRows),
+                          .key = random(type, 11, 16, kRows),
+                          .value = random(type, 11, 8, kRows),
+                          .output = random(type, queries, 16, kRows),
+                          .heads = 4,
+                          .kv_heads = 2,
+                          .causal = variant > 0};
+      const auto plan = device->plan_attention(attention, *stream);
+      plan->run(attention, *stream);
+      EXPECT_THAT(host(attention.output).values, Pointwise(DoubleNear(tolerance_of({type, type}) / 4),
+                                                           attend(host(attention.query), host(attention.key),
+                                                                  host(attention.value), attention.causal)));
+      attention.kv_heads = 3;
+      EXPECT_THROW(device->plan_attention(attention, *stream), std::invalid_argument);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace shakedown::device

@@ -1,0 +1,120 @@
+#include "tests/standins/cuda/machine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/error.hpp"
+#include "core/process.hpp"
+#include "core/units.hpp"
+#include "device/cpu/blas.hpp"
+#include "device/functors/elements.hpp"
+
+namespace shakedown::standin {
+namespace {
+
+constexpr std::array kPciBuses{0x18, 0x2a, 0x3a, 0x5d, 0x9a, 0xab, 0xba, 0xdb};
+
+std::uint32_t fnv1a(std::string_view text) {
+  std::uint32_t hash = 2166136261U;
+  for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 16777619U;
+  return hash;
+}
+
+std::int64_t number_from(const char* variable, std::int64_t otherwise) {
+  const std::string text = environment_value(variable);
+  const std::optional<std::int64_t> number = text.empty() ? otherwise : parse_integer(text);
+  if (!number || *number < 0) throw InputError(fmt::format("{} must be a whole number, not '{}'", variable, text));
+  return *number;
+}
+
+bool add_fault(Faults& faults, const std::string& name) {
+  if (name.starts_with("slow=")) {
+    faults.slowdown = parse_real(name.substr(name.find('=') + 1)).value_or(0);
+    return faults.slowdown >= 1;
+  }
+  const std::map<std::string, bool*> switches{{"flip", &faults.flip},
+                                              {"nan", &faults.nan},
+                                              {"no-open", &faults.no_open},
+                                              {"hang", &faults.hang},
+                                              {"link-down", &faults.link_down}};
+  if (!switches.contains(name)) return false;
+  *switches.at(name) = true;
+  return true;
+}
+
+Faults faults_of(int index) {
+  Faults faults;
+  for (const std::string& word : split_words(environment_value("SHAKEDOWN_SIMULATED_FAULTS"))) {
+    const Strings fields = split(word, ':');
+    Faults unused;
+    if (fields.size() != 3 || !(fields[1] == "*" || parse_integer(fields[1])) || !add_fault(unused, fields[2])) {
+      throw InputError(
+          fmt::format("SHAKEDOWN_SIMULATED_FAULTS: '{}' is not NODE:GPU: followed by slow=FACTOR, flip, nan, no-open, "
+                      "hang or link-down",
+                      printable(word)));
+    }
+    if ((fields[0] == "*" || fields[0] == this_node_name()) &&
+        (fields[1] == "*" || parse_integer(fields[1]) == index)) {
+      add_fault(faults, fields[2]);
+    }
+  }
+  return faults;
+}
+
+/// As in CUDA, the list holds numbers or the starts of UUIDs, and ends at its first bad entry.
+std::vector<SimulatedGpu> visible_among(const std::vector<SimulatedGpu>& all) {
+  const Environment environment = current_environment();
+  const auto list = environment.find("CUDA_VISIBLE_DEVICES");
+  if (list == environment.end()) return all;
+  std::vector<SimulatedGpu> visible;
+  for (const std::string& entry : split(list->second, ',')) {
+    const auto is_named = [&entry](const SimulatedGpu& gpu) {
+      const std::string uuid = fmt::format("GPU-{:08x}-0000-4000-8000-{:012x}", gpu.node_hash, gpu.index);
+      return parse_integer(entry) == gpu.index || (!entry.empty() && uuid.starts_with(entry));
+    };
+    if (std::count_if(all.begin(), all.end(), is_named) != 1) break;
+    visible.push_back(*std::find_if(all.begin(), all.end(), is_named));
+  }
+  return visible;
+}
+
+Machine read_machine() {
+  // Many ranks share a few cores.
+  device::cpu::set_blas_threads(1);
+  std::vector<SimulatedGpu> all;
+  const std::int64_t count = number_from("SHAKEDOWN_SIMULATED_GPUS", kPciBuses.size());
+  for (const int bus : kPciBuses) {
+    const auto index = static_cast<int>(all.size());
+    if (index < count) all.push_back({index, bus, fnv1a(this_node_name()), faults_of(index)});
+  }
+  const std::string memory = environment_value("SHAKEDOWN_SIMULATED_GPU_MEMORY");
+  return {.gpus = visible_among(all),
+          .memory_bytes = parse_bytes(memory.empty() ? "1G" : memory),
+          .capability_major = static_cast<int>(number_from("SHAKEDOWN_SIMULATED_CAPABILITY", 9)),
+          .seed = static_cast<std::uint64_t>(number_from("SHAKEDOWN_SIMULATED_SEED", 0))};
+}
+
+}  // namespace
+
+const Machine& machine() {
+  static const Machine instance = read_machine();
+  return instance;
+}
+
+const SimulatedGpu& gpu_at(int device) { return machine().gpus.at(static_cast<std::size_t>(device)); }
+
+void spoil(const Faults& faults, const device::Matrix& result) {
+  if (result.rows == 0 || result.columns == 0) return;
+  const device::Matrix element = result.block(result.rows / 2, result.columns / 2, 1, 1);
+  const bool is_real = result.type <= device::DataType::kBf16;
+  if (faults.nan && is_real) store(element, 0, 0, std::numeric_limits<float>::quiet_NaN());
+  // In a floating-point number this is the exponent's highest bit.
+  if (faults.flip) static_cast<std::byte*>(element.data)[element_bytes(result.type) - 1] ^= std::byte{0x40};
+}
+
+void report(const Refusal& refusal) { fmt::print(stderr, "simulated CUDA refuses a call: {}\n", refusal.what()); }
+
+}  // namespace shakedown::standin

@@ -1,0 +1,267 @@
+// The stand-ins refuse what they claim to, and their faults do what they say.
+
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "core/process.hpp"
+#include "core/time.hpp"
+#include "device/cuda/entry.hpp"
+#include "device/cuda/gpu.hpp"
+#include "device/inspect.hpp"
+#include "mpi/nccl/entry.hpp"
+#include "tests/support/support.hpp"
+
+namespace shakedown::device {
+namespace {
+
+using test::error_from;
+using testing::AllOf;
+using testing::HasSubstr;
+
+/// One GPU with two matrices of 64 x 64: ones, and room for their square.
+struct Rig {
+  explicit Rig(int index = 0) : device(backend->open(index)) { device->launch(FillConstant{ones.span(), 1}, *stream); }
+
+  [[nodiscard]] cudaStream_t native() const { return cuda::activate(*stream).get(); }
+
+  [[nodiscard]] Gemm gemm() const {
+    const Matrix input = ones.span().matrix(64, 64, Order::kColumnMajor);
+    return {input, input, result.span().matrix(64, 64, Order::kColumnMajor)};
+  }
+
+  /// Returns the time that it took.
+  double multiply(const Gemm& operands) const {  // NOLINT(modernize-use-nodiscard)
+    const auto start = device->make_event();
+    const auto end = device->make_event();
+    stream->record(*start);
+    device->plan_gemm(operands, Tuning::kFirstChoice, *stream)->run(*stream);
+    stream->record(*end);
+    return end->seconds_since(*start);
+  }
+
+  [[nodiscard]] std::unique_ptr<mpi::Communicator> connect_alone() const {
+    std::string id;
+    shakedown_make_nccl_id(*device, id);
+    return std::unique_ptr<mpi::Communicator>(shakedown_new_nccl_communicator(*device, id, 0, 1));
+  }
+
+  [[nodiscard]] std::int64_t results_other_than(double expected) const {
+    const std::vector<double> values = download(*device, result.span(), *stream);
+    return std::ssize(values) - std::count(values.begin(), values.end(), expected);
+  }
+
+  std::unique_ptr<Backend> backend{shakedown_new_cuda_backend()};
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Stream> stream = device->make_stream();
+  Buffer ones = device->allocate(DataType::kFp32, 4096);
+  Buffer result = device->allocate(DataType::kFp32, 4096);
+};
+
+/// The stand-ins read the environment once, so each setting needs a process of its own.
+void expect_with(const Environment& settings, const std::function<void()>& checks,  // NOLINT(*-cognitive-complexity)
+                 const std::function<bool(int)>& ending = testing::ExitedWithCode(0)) {
+  const auto run = [&] {
+    const rlimit no_core_dump{};
+    setrlimit(RLIMIT_CORE, &no_core_dump);
+    for (const auto& entry : settings) setenv(entry.first.c_str(), entry.second.c_str(), 1);  // NOLINT(*-mt-unsafe)
+    checks();
+    std::_Exit(testing::Test::HasFailure() ? 1 : 0);
+  };
+  testing::GTEST_FLAG(death_test_style) = "threadsafe";
+  EXPECT_EXIT(run(), ending, "");
+}
+
+Environment faults(const char* list) { return {{"SLURMD_NODENAME", "n2"}, {"SHAKEDOWN_SIMULATED_FAULTS", list}}; }
+
+TEST(Refusals, TheHostCannotReadDeviceMemory) {
+  const auto read = [] {
+    const Rig rig;
+    rig.stream->synchronize();
+    EXPECT_EQ(*static_cast<volatile float*>(rig.ones.span().data), 1);
+  };
+  expect_with({}, read, testing::KilledBySignal(SIGSEGV));
+}
+
+TEST(Refusals, OperandsMustBeWholeAndOnTheRightDevice) {
+  const Rig rig;
+  const Rig other(1);
+  std::vector<float> host(4096);
+  const auto fill = [&](Span span) { return error_from([&] { rig.device->launch(FillConstant{span}, *rig.stream); }); };
+  EXPECT_THAT(fill(host_span(host)), HasSubstr("gpu 0000:18:00: cudaLaunchKernel failed: cudaErrorIllegalAddress"));
+  EXPECT_THAT(fill(other.ones.span()), HasSubstr("cudaErrorIllegalAddress"));
+  EXPECT_THAT(fill(rig.ones.span().as(DataType::kUint8).slice(1, 8).as(DataType::kFp32)),
+              HasSubstr("cudaErrorIllegalAddress"));
+  EXPECT_THAT(fill({rig.ones.span().data, DataType::kFp32, 4097}), HasSubstr("cudaErrorInvalidValue"));
+
+  Gemm gemm = rig.gemm();
+  gemm.b.data = host.data();
+  EXPECT_THAT(error_from([&] { rig.multiply(gemm); }), HasSubstr("cublasLtMatmul failed"));
+  EXPECT_THAT(error_from([&] { rig.device->factor_lu(gemm.b, *rig.stream); }), HasSubstr("getrf failed"));
+  EXPECT_THAT(error_from([&] { rig.connect_alone()->broadcast(host_span(host), rig.result.span(), 0, *rig.stream); }),
+              HasSubstr("ncclBroadcast failed: invalid argument: simulated: a host pointer"));
+  EXPECT_EQ(cudaMemcpyAsync(host.data(), rig.ones.span().data, 4, cudaMemcpyHostToDevice, rig.native()),
+            cudaErrorInvalidValue);
+  EXPECT_EQ(cudaFree(host.data()), cudaErrorInvalidValue);
+  EXPECT_THAT(error_from([&] { rig.stream->record(*other.device->make_event()); }), HasSubstr("InvalidResourceHandle"));
+}
+
+TEST(Refusals, CublasLtChecksSizesTypesAndAlignments) {
+  const Rig rig;
+  cublasLtHandle_t library = nullptr;
+  cublasLtMatmulDesc_t operation = nullptr;
+  cublasLtMatmulPreference_t preference = nullptr;
+  cublasLtCreate(&library);
+  cublasLtMatmulPreferenceCreate(&preference);
+  EXPECT_EQ(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_64F, CUDA_R_32F), CUBLAS_STATUS_NOT_SUPPORTED);
+  ASSERT_EQ(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), CUBLAS_STATUS_SUCCESS);
+  const std::int64_t wide = 0;
+  EXPECT_EQ(cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_TRANSA, &wide, 8),
+            CUBLAS_STATUS_INVALID_VALUE);
+  EXPECT_EQ(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &wide, 4),
+            CUBLAS_STATUS_INVALID_VALUE);
+
+  using Layout = cuda::Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+  const auto layout = [](cudaDataType_t type, std::int64_t leading) {
+    cublasLtMatrixLayout_t made = nullptr;
+    cublasLtMatrixLayoutCreate(&made, type, 8, 8, leading);
+    return Layout(made);
+  };
+  const Layout good = layout(CUDA_R_32F, 8);
+  cublasLtMatmulHeuristicResult_t choice{};
+  int found = 0;
+  const auto choose = [&](const Layout& output) {
+    return cublasLtMatmulAlgoGetHeuristic(library, operation, good.get(), good.get(), output.get(), output.get(),
+                                          preference, 1, &choice, &found);
+  };
+  EXPECT_EQ(choose(layout(CUDA_R_16BF, 8)), CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_EQ(choose(layout(CUDA_R_32F, 7)), CUBLAS_STATUS_INVALID_VALUE);
+  ASSERT_EQ(choose(good), CUBLAS_STATUS_SUCCESS);
+
+  auto* input = static_cast<float*>(rig.ones.span().data);
+  void* output = rig.result.span().data;
+  const float one = 1;
+  const auto multiply = [&](const float* alpha, const float* a, float* workspace) {
+    return cublasLtMatmul(library, operation, alpha, a, good.get(), input, good.get(), &one, output, good.get(), output,
+                          good.get(), &choice.algo, workspace, 16, rig.native());
+  };
+  EXPECT_EQ(multiply(&one, input, input + 64), CUBLAS_STATUS_SUCCESS);
+  EXPECT_EQ(multiply(&one, input + 1, input + 64), CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_EQ(multiply(&one, input, input + 68), CUBLAS_STATUS_INVALID_VALUE);
+  EXPECT_EQ(multiply(input, input, input + 64), CUBLAS_STATUS_INVALID_VALUE);
+  cublasLtMatmulPreferenceDestroy(preference);
+  cublasLtMatmulDescDestroy(operation);
+  cublasLtDestroy(library);
+}
+
+TEST(Refusals, ASendMustMatchItsReceive) {
+  const Rig rig;
+  const auto communicator = rig.connect_alone();
+  const mpi::Transfer send{rig.ones.span(), 0};
+  const mpi::Transfer receive{rig.result.span().slice(0, 5), 0};
+  communicator->exchange({&send, 1}, {&receive, 1}, *rig.stream);
+  EXPECT_THAT(error_from([&] { communicator->wait(*rig.stream); }), HasSubstr("differ in type or count"));
+}
+
+/// Of 40 copies that should have waited for another stream's fill, how many ran too early.
+int early_copies() {
+  const Rig rig;
+  const auto filler = rig.device->make_stream();
+  int early = 0;
+  for (int turn = 2; turn < 42; ++turn) {
+    rig.device->launch(FillConstant{rig.ones.span(), static_cast<double>(turn)}, *filler);
+    rig.device->copy(rig.ones.span(), rig.result.span(), *rig.stream);
+    early += rig.results_other_than(turn) > 0 ? 1 : 0;
+  }
+  return early;
+}
+
+TEST(Order, AMissingWaitFails) { EXPECT_EQ(early_copies(), 40); }
+
+TEST(Order, ASeedMixesTheStreams) {
+  expect_with({{"SHAKEDOWN_SIMULATED_SEED", "1"}},
+              [] { EXPECT_THAT(early_copies(), AllOf(testing::Gt(5), testing::Lt(35))); });
+}
+
+TEST(Order, NothingRunsUntilTheHostWaits) {
+  const Rig rig;
+  std::vector<float> host(4096);
+  rig.device->copy(rig.ones.span(), host_span(host), *rig.stream);
+  EXPECT_EQ(host[0], 0);
+  rig.stream->synchronize();
+  EXPECT_EQ(host[0], 1);
+}
+
+TEST(Time, TuningFindsTheFastestAlgorithmAndTheHostKeepsUp) {
+  const Rig rig;
+  EXPECT_THAT(rig.device->plan_gemm(rig.gemm(), Tuning::kByTiming, *rig.stream)->description(),
+              HasSubstr("heuristic 2 of 3"));
+  const double start_s = monotonic_time_s();
+  const double simulated_s = rig.multiply(rig.gemm());
+  EXPECT_GE(monotonic_time_s() - start_s, simulated_s);
+}
+
+TEST(Machine, FollowsTheNodeAndTheVisibleDevices) {
+  expect_with({{"SLURMD_NODENAME", "a"}, {"CUDA_VISIBLE_DEVICES", "7,GPU-e40c292c-0000-4000-8000-000000000002,9,1"}},
+              [] {
+                const Rig rig;
+                EXPECT_EQ(rig.backend->device_count(), 2);
+                EXPECT_EQ(rig.device->info().uuid, "GPU-e40c292c-0000-4000-8000-000000000007");
+                EXPECT_EQ(Rig(1).device->info().pci, "0000:3a:00");
+              });
+}
+
+TEST(Machine, MayHaveNoGpus) {
+  expect_with({{"SHAKEDOWN_SIMULATED_GPUS", "0"}},
+              [] { EXPECT_THAT(error_from([] { Rig(); }), HasSubstr("check that the job asked for GPUs")); });
+}
+
+TEST(Machine, AnOldGpuLacksBf16) {
+  expect_with({{"SHAKEDOWN_SIMULATED_CAPABILITY", "7"}}, [] {
+    EXPECT_EQ(Rig().device->gemm_support({DataType::kBf16, DataType::kBf16}).reason,
+              "bf16 needs compute capability 8.0, and Simulated GPU has 7.0");
+  });
+}
+
+TEST(Faults, ReachOnlyTheirGpu) {
+  expect_with(faults("n1:0:nan n2:1:slow=4 *:2:flip n2:3:nan n2:4:no-open n2:5:link-down"), [] {
+    const Rig healthy;
+    const double healthy_s = healthy.multiply(healthy.gemm());
+    EXPECT_EQ(healthy.results_other_than(64), 0);
+    const Rig slow(1);
+    EXPECT_NEAR(slow.multiply(slow.gemm()) / healthy_s, 4, 1e-3);
+    for (const int index : {2, 3}) {
+      const Rig wrong(index);
+      wrong.multiply(wrong.gemm());
+      EXPECT_EQ(wrong.results_other_than(64), 1);
+      EXPECT_EQ(count_non_finite(*wrong.device, wrong.result.span(), *wrong.stream), index - 2);
+      wrong.connect_alone()->all_gather(wrong.ones.span(), wrong.result.span(), *wrong.stream);
+      EXPECT_EQ(wrong.results_other_than(1), 1);
+    }
+    EXPECT_THAT(error_from([] { Rig(4); }), HasSubstr("gpu 0000:9a:00: cudaSetDevice failed"));
+    const Rig cut_off(5);
+    const auto communicator = cut_off.connect_alone();
+    communicator->all_gather(cut_off.ones.span(), cut_off.result.span(), *cut_off.stream);
+    EXPECT_THAT(error_from([&] { communicator->wait(*cut_off.stream); }), HasSubstr("a link is down"));
+  });
+}
+
+TEST(Faults, AHungGpuNeverFinishes) {
+  expect_with(faults("n2:*:hang"), [] {
+    const Rig rig;
+    rig.device->plan_gemm(rig.gemm(), Tuning::kFirstChoice, *rig.stream)->run(*rig.stream);
+    for (int look = 0; look < 20; ++look) EXPECT_EQ(cudaStreamQuery(rig.native()), cudaErrorNotReady);
+    // Freeing the rig's memory would wait for ever.
+    std::_Exit(testing::Test::HasFailure() ? 1 : 0);
+  });
+}
+
+TEST(Faults, AMisspeltOneIsAnError) {
+  expect_with(faults("n1:0:slwo=3"),
+              [] { EXPECT_THAT(error_from([] { Rig(); }), HasSubstr("'n1:0:slwo=3' is not NODE:GPU:")); });
+}
+
+}  // namespace
+}  // namespace shakedown::device
