@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # The environments of the daemons, and of commands that run in the sandbox.
 
-# PMIx would otherwise ask the machine's own munge, and keep job data in shared files that a killed job leaves behind.
-readonly SETTINGS_FOR_PMIX=(PMIX_MCA_psec=native PMIX_MCA_gds=hash)
+# PMIx would otherwise ask the machine's own munge.
+readonly SETTING_FOR_PMIX=PMIX_MCA_psec=native
 
 print_export() { printf 'export %s=%q\n' "$1" "$2"; }
 
@@ -19,10 +19,9 @@ mpi_settings() {
   print_export OMPI_MCA_mpi_yield_when_idle 1
   print_export OMPI_MCA_hwloc_base_binding_policy none
   # The same for Open MPI 5's launcher.
-  print_export PRTE_MCA_prte_if_include "$interface"
   print_export PRTE_MCA_prte_tmpdir_base "$home/tmp"
   print_export PRTE_MCA_hwloc_default_binding_policy none
-  printf 'export %s\n' "${SETTINGS_FOR_PMIX[@]}"
+  echo "export $SETTING_FOR_PMIX"
   if is_root; then
     print_export OMPI_ALLOW_RUN_AS_ROOT 1
     print_export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM 1
@@ -31,7 +30,7 @@ mpi_settings() {
 
 daemon_environment() {
   printf '%s\0' "PATH=$PATH" ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} "SLURM_CONF=$home/slurm.conf" \
-    "MYSQL_UNIX_PORT=$home/private/database.socket" "${SETTINGS_FOR_PMIX[@]}"
+    "MYSQL_UNIX_PORT=$home/private/database.socket" "$SETTING_FOR_PMIX"
 }
 
 write_environment() {
