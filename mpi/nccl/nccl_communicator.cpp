@@ -174,6 +174,8 @@ class NcclCommunicator final : public Communicator {
       check(ncclCommGetAsyncError(live(), &state), "ncclCommGetAsyncError");
       if (state != ncclInProgress) check(state, "a queued NCCL operation");
       if (progress != cudaErrorNotReady) return gpu_.check(progress, "cudaStreamQuery");
+      // Not being ready is no error, and no library should find it recorded as one.
+      cudaGetLastError();
       std::this_thread::yield();
     }
   }

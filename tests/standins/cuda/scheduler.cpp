@@ -49,13 +49,17 @@ void Scheduler::enqueue_kernel(cudaStream_t stream, std::vector<Range> operands,
 }
 
 bool Scheduler::try_front(CUstream_st& stream) {
-  const double start_s = monotonic_time_s();
+  const double start_s = stream.started_s.value_or(monotonic_time_s());
+  stream.started_s = start_s;
   const std::optional<double> took_s = stream.queue.front()();
   if (!took_s) return false;
   stream.queue.pop_front();
+  stream.started_s.reset();
   clocks_s_[stream.device] += *took_s;
   // The host's clock must never show less than the device's.
-  const double ahead_s = start_s + *took_s - monotonic_time_s();
+  double& busy_until_s = busy_until_s_[stream.device];
+  busy_until_s = std::max(busy_until_s, start_s) + *took_s;
+  const double ahead_s = busy_until_s - monotonic_time_s();
   if (ahead_s > 0) sleep_for_s(ahead_s);
   return true;
 }

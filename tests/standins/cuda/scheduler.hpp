@@ -25,6 +25,8 @@ struct CUstream_st {
   int device = 0;
   bool destroyed = false;
   std::deque<shakedown::standin::Work> queue;
+  /// When the work at the front was first tried.
+  std::optional<double> started_s;
 };
 
 namespace shakedown::standin {
@@ -58,6 +60,8 @@ class Scheduler {
 
   std::vector<std::unique_ptr<CUstream_st>> streams_;
   std::map<int, double> clocks_s_;
+  /// By device, on the host's clock.
+  std::map<int, double> busy_until_s_;
   std::mt19937_64 random_{machine().seed};
   std::optional<double> idle_since_s_;
 };
