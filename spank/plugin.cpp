@@ -19,14 +19,14 @@ extern "C" {
 #include "spank/run_hook.hpp"
 
 // SPANK_PLUGIN() would define these with internal linkage in C++.
-// NOLINTBEGIN(*-avoid-c-arrays, readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 extern const char plugin_name[] = "shakedown";
 extern const char plugin_type[] = "spank";
 extern const unsigned int plugin_version = SLURM_VERSION_NUMBER;
 extern const unsigned int spank_plugin_version = 1;
 }
-// NOLINTEND(*-avoid-c-arrays, readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)
 
 namespace shakedown::spank {
 namespace {

@@ -40,7 +40,6 @@ ConfLine parse_words(const Strings& words) {
   return line;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): the depth is limited
 void read_into(std::vector<ConfLine>& lines, const Path& file, int depth) {
   if (depth > kMaxIncludeDepth) throw InputError(fmt::format("{} is included too deeply", file.string()));
   for (const std::string& text : logical_lines(read_file(file, kMaxConfBytes))) {

@@ -217,7 +217,8 @@ void Spool::log(const std::string& message) const noexcept {
     if (top_.status(kLogName).value_or(FileStatus()).bytes > limits_.log_bytes) top_.rename(kLogName, "hook.log.1");
     write_all(top_.open_file(kLogName, O_WRONLY | O_CREAT | O_APPEND),
               fmt::format("{} {}\n", format_utc(unix_time_s()), printable(message)), kLogName);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): there is nowhere else to say it
+  } catch (const std::exception&) {
+    // There is nowhere else to say it.
   }
 }
 

@@ -39,7 +39,7 @@ class Sandbox {
   ~Sandbox() { EXPECT_TRUE(control("down", {}).ok()); }
 
   // Its output, without the last newline.
-  std::string run(const Strings& command) const {  // NOLINT(*-nodiscard)
+  std::string run(const Strings& command) const {
     const Outcome outcome = control("run", command);
     EXPECT_TRUE(outcome.ok()) << quote_command(command) << ": " << outcome.failure();
     return std::string(trim(outcome.out));
@@ -60,8 +60,7 @@ class Sandbox {
   }
 
   // The job's record number `index`, once it is in that phase.
-  JobRecord await(const std::string& job, const std::string& phase,
-                  std::size_t index = 0) const {  // NOLINT(*-nodiscard)
+  JobRecord await(const std::string& job, const std::string& phase, std::size_t index = 0) const {
     std::vector<JobRecord> records;
     const bool arrived =
         eventually([&] { return (records = history(job)).size() > index && records[index].phase == phase; });

@@ -26,10 +26,9 @@ std::string& slurm_log() {
 
 }  // namespace
 
-// NOLINTBEGIN(cert-dcl50-cpp, readability-inconsistent-declaration-parameter-name, clang-analyzer-valist.*)
-spank_err_t spank_get_item(spank_t /*handle*/, spank_item_t item, ...) {  // NOLINT(clang-diagnostic-varargs)
+spank_err_t spank_get_item(spank_t /*handle*/, spank_item_t item, ...) {
   va_list arguments;
-  va_start(arguments, item);  // NOLINT(clang-diagnostic-varargs): the signature is Slurm's
+  va_start(arguments, item);
   *va_arg(arguments, std::uint32_t*) = item == S_JOB_ID ? 17 : 1000;
   va_end(arguments);
   return static_cast<spank_err_t>(ESPANK_SUCCESS);
@@ -43,7 +42,6 @@ void slurm_error(const char* format, ...) {
   va_end(arguments);
   slurm_log() += line.data();
 }
-// NOLINTEND(cert-dcl50-cpp, readability-inconsistent-declaration-parameter-name, clang-analyzer-valist.*)
 
 namespace shakedown {
 namespace {
