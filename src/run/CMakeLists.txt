@@ -1,0 +1,1 @@
+shakedown_library(run SOURCES coverage.cpp run.cpp run_folder.cpp USES core)

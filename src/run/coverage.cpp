@@ -1,0 +1,106 @@
+#include "run/coverage.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace shakedown::run {
+namespace {
+
+bool is_complete(const Attempt& attempt) {
+  const Records& records = attempt.records;
+  if (!attempt.end || attempt.end->timed_out || attempt.end->interrupted || !records.damaged_lines.empty())
+    return false;
+  // A site's own program need not write progress records.
+  return records.progress.empty() ? attempt.end->exit_code == 0 : records.progress.back().finished;
+}
+
+// At its deadline, every live rank reports. So a node is suspect when one of its ranks is silent, or is at work while
+// others wait for it.
+NodeSet hang_suspects(const Attempt& attempt, int ranks_per_node) {
+  std::map<std::string, int> waiting_ranks;
+  for (const Finding& finding : attempt.records.findings) {
+    if (finding.check == "benchmark-hung" && text_field(finding.evidence, "waiting") == "true") {
+      ++waiting_ranks[finding.node];
+    }
+  }
+  NodeSet suspects = attempt.nodes;
+  std::erase_if(suspects, [&](const std::string& node) { return waiting_ranks[node] >= ranks_per_node; });
+  return suspects;
+}
+
+}  // namespace
+
+NodeSet nodes_named(const Finding& finding) {
+  NodeSet nodes(finding.nodes.begin(), finding.nodes.end());
+  if (!finding.node.empty()) nodes.insert(finding.node);
+  return nodes;
+}
+
+Assessment assess(const Attempt& attempt, int ranks_per_node) {
+  NodeSet valued;
+  NodeSet skipped;
+  NodeSet in_error;
+  Assessment assessment{.complete = is_complete(attempt)};
+  for (const Result& result : attempt.records.results) {
+    NodeSet& nodes = result.status == Status::kError ? in_error : (result.status == Status::kSkip ? skipped : valued);
+    nodes.insert(result.nodes.begin(), result.nodes.end());
+    if (result.status == Status::kError && result.nodes.size() == 1) assessment.suspects.insert(result.nodes.front());
+  }
+  bool hung = false;
+  for (const Finding& finding : attempt.records.findings) {
+    hung = hung || finding.check == "benchmark-hung";
+    if (finding.status == Status::kError) in_error.merge(nodes_named(finding));
+    if (finding.check == "benchmark-error") assessment.suspects.merge(nodes_named(finding));
+  }
+  if (hung) assessment.suspects.merge(hang_suspects(attempt, ranks_per_node));
+  // What happens everywhere points nowhere.
+  if (assessment.suspects.size() >= attempt.nodes.size()) assessment.suspects.clear();
+  if (assessment.complete) {
+    assessment.measured = (valued & attempt.nodes) - in_error;
+    assessment.skipped = (skipped & attempt.nodes) - valued - in_error;
+  }
+  return assessment;
+}
+
+Coverage::Coverage(const Run& run) : run_(run), planned_(run.planned_nodes()) {
+  for (const Round& round : run.rounds) {
+    for (const std::string& node : round.retested) retest_round_by_node_[node] = round.number;
+  }
+  for (const Attempt& attempt : run.attempts) {
+    const Test& test = run.plan.test(attempt.test);
+    const Assessment& assessment = assessments_.emplace_back(assess(attempt, test.ranks_per_node));
+    for (const std::string& node : test.required ? assessment.measured : assessment.measured | assessment.skipped) {
+      last_attempt_by_test_and_node_[test.id][node] = assessments_.size() - 1;
+    }
+  }
+}
+
+NodeSet Coverage::missing(const Test& test) const {
+  NodeSet nodes = run_.nodes_of(test);
+  const auto last_attempts = last_attempt_by_test_and_node_.find(test.id);
+  if (last_attempts == last_attempt_by_test_and_node_.end()) return nodes;
+  for (const auto& [node, attempt] : last_attempts->second) {
+    if (!retested_since(attempt, {node})) nodes.erase(node);
+  }
+  return nodes;
+}
+
+NodeSet Coverage::not_measured_since(std::size_t attempt, const NodeSet& nodes) const {
+  NodeSet rest = nodes & planned_;
+  const auto last_attempts = last_attempt_by_test_and_node_.find(run_.attempts.at(attempt).test);
+  if (last_attempts == last_attempt_by_test_and_node_.end()) return rest;
+  std::erase_if(rest, [&](const std::string& node) {
+    const auto last = last_attempts->second.find(node);
+    return last != last_attempts->second.end() && last->second > attempt;
+  });
+  return rest;
+}
+
+bool Coverage::retested_since(std::size_t attempt, const NodeSet& nodes) const {
+  return std::ranges::any_of(nodes, [&](const std::string& node) {
+    const auto retest = retest_round_by_node_.find(node);
+    return retest != retest_round_by_node_.end() && retest->second > run_.attempts.at(attempt).round;
+  });
+}
+
+}  // namespace shakedown::run

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "run/run.hpp"
+
+// Which node has been measured by which test. The suite asks, to know what to run; the judge, to know what is missing.
+namespace shakedown::run {
+
+/// What one attempt achieved.
+struct Assessment {
+  /// The benchmark reached its end, and all its records can be read.
+  bool complete = false;
+  /// Nodes with a measurement, right or wrong, and no error. Empty unless complete.
+  NodeSet measured;
+  /// Nodes where the benchmark could do nothing but skip.
+  NodeSet skipped;
+  /// The nodes that a hang or an error points to. Empty when the evidence cannot tell.
+  NodeSet suspects;
+};
+
+Assessment assess(const Attempt& attempt, int ranks_per_node);
+
+/// The nodes that a finding names.
+NodeSet nodes_named(const Finding& finding);
+
+class Coverage {
+ public:
+  /// Refers to `run`, which must outlive it.
+  explicit Coverage(const Run& run);
+
+  /// By position in Run::attempts.
+  [[nodiscard]] const Assessment& assessment(std::size_t attempt) const { return assessments_.at(attempt); }
+
+  /// The planned nodes that the test still owes a measurement. A retest makes its nodes owed again.
+  [[nodiscard]] NodeSet missing(const Test& test) const;
+
+  /// Those of `nodes` that are still planned, and that no later attempt at the same test has measured.
+  [[nodiscard]] NodeSet not_measured_since(std::size_t attempt, const NodeSet& nodes) const;
+
+  /// Whether a retest has named one of `nodes` since the attempt.
+  [[nodiscard]] bool retested_since(std::size_t attempt, const NodeSet& nodes) const;
+
+ private:
+  const Run& run_;
+  NodeSet planned_;
+  std::vector<Assessment> assessments_;
+  std::map<std::string, int> retest_round_by_node_;
+  std::map<std::string, std::map<std::string, std::size_t>> last_attempt_by_test_and_node_;
+};
+
+}  // namespace shakedown::run

@@ -1,0 +1,194 @@
+#include "run/run_folder.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "run/run_json.hpp"
+
+namespace shakedown::run {
+namespace {
+
+struct Stop {
+  std::string why;
+};
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Stop, why)
+
+constexpr std::uintmax_t kBaseSpaceBytes = std::uintmax_t{16} << 20;
+constexpr std::uintmax_t kSpaceBytesPerNodeAndTest = std::uintmax_t{32} << 10;
+
+// Looking in a listing, and not by name, makes NFS show a file that another node has just made.
+NodeSet names_in(const Path& folder) {
+  NodeSet names;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) names.insert(entry.path().filename());
+  return names;
+}
+
+template <typename T>
+T read(const Path& file) {
+  const Json object = parse_tagged_json(read_file(file), file.string());
+  try {
+    return object.get<T>();
+  } catch (const std::exception& error) {
+    throw InputError(fmt::format("{} is damaged: {}", file.string(), error.what()));
+  }
+}
+
+template <typename T>
+std::optional<T> read_if_listed(const Path& folder, const NodeSet& listing, const std::string& name) {
+  return listing.contains(name) ? std::optional(read<T>(folder / name)) : std::nullopt;
+}
+
+void store(const Path& file, std::string_view type, const Json& object) {
+  make_directories(file.parent_path());
+  write_file_atomically(file, dump_json(tagged(type, object), 2) + '\n');
+}
+
+std::string numbered(int number, std::string_view suffix) { return fmt::format("{:03}{}", number, suffix); }
+
+std::vector<Round> read_rounds(const Path& folder) {
+  const NodeSet listing = names_in(folder);
+  std::vector<Round> rounds;
+  for (int number = 1; listing.contains(numbered(number, ".json")); ++number) {
+    Round& round = rounds.emplace_back(read<Round>(folder / numbered(number, ".json")));
+    round.stopped = read_if_listed<Stop>(folder, listing, numbered(number, "-stopped.json")).value_or(Stop{}).why;
+    round.collection = read_if_listed<Collection>(folder, listing, numbered(number, "-collected.json"));
+  }
+  return rounds;
+}
+
+Attempt read_attempt(const Path& run_path, const Submission& submission, std::size_t index, Detail detail) {
+  Attempt attempt{.test = submission.tests[index],
+                  .round = submission.round,
+                  .nodes = submission.nodes,
+                  .job_id = fmt::format("{}_{}", submission.job_id, index),
+                  .folder = task_folder(submission, index)};
+  const Path folder = run_path / attempt.folder;
+  const NodeSet listing = names_in(folder);
+  attempt.start = read_if_listed<TaskStart>(folder, listing, "start.json");
+  attempt.end = read_if_listed<TaskEnd>(folder, listing, "end.json");
+  if (!attempt.start) attempt.withdrawn = submission.withdrawn;
+  if (detail == Detail::kAllRecords || (detail == Detail::kRunningRecords && !attempt.end)) {
+    for (const std::string& name : listing) {
+      if (!name.ends_with(".jsonl")) continue;
+      parse_records(read_file(folder / name), fmt::format("{}/{}", attempt.folder, name), attempt.records);
+    }
+  }
+  return attempt;
+}
+
+void require_space(const Path& folder, const Plan& plan) {
+  std::uintmax_t needed_bytes = kBaseSpaceBytes;
+  for (const Test& test : plan.tests) needed_bytes += kSpaceBytesPerNodeAndTest * plan.group_of(test).nodes.size();
+  std::error_code unknown;
+  const std::filesystem::space_info space = std::filesystem::space(folder, unknown);
+  // Some FUSE file systems report no capacity at all.
+  if (!unknown && space.capacity > 0 && space.available < needed_bytes) {
+    throw RunError(fmt::format("{} is too full: it has {} MiB free, and the run's records need {} MiB", folder.string(),
+                               space.available >> 20, needed_bytes >> 20));
+  }
+}
+
+}  // namespace
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Failure, message, exit_status)
+
+RunFolder::RunFolder(const Path& path) {
+  if (path.empty()) throw InputError("the run folder's name is empty");
+  path_ = std::filesystem::absolute(path).lexically_normal();
+  if (!path_.has_filename()) path_ = path_.parent_path();
+}
+
+bool RunFolder::has_plan() const { return names_in(path_).contains("plan.json"); }
+
+bool RunFolder::has_rounds() const { return names_in(path_ / "rounds").contains(numbered(1, ".json")); }
+
+std::optional<Failure> RunFolder::failure() const {
+  return read_if_listed<Failure>(path_, names_in(path_), "failure.json");
+}
+
+Plan RunFolder::plan() const {
+  if (!has_plan()) {
+    throw InputError(fmt::format(
+        "{} holds no run (no plan.json). If its job has ended, that job's output, shakedown-JOBID.out, says why",
+        path_.string()));
+  }
+  return read<Plan>(path_ / "plan.json");
+}
+
+Run RunFolder::load(Detail detail) const {
+  Run run{.plan = plan(), .rounds = read_rounds(path_ / "rounds")};
+  names_in(path_ / "tasks");
+  for (const std::string& name : names_in(path_ / "arrays")) {
+    if (name.starts_with('.') || !name.ends_with(".json")) continue;
+    const Submission& submission = run.submissions.emplace_back(read<Submission>(path_ / "arrays" / name));
+    if (submission.job_id.empty()) continue;
+    for (std::size_t index = 0; index < submission.tests.size(); ++index) {
+      run.attempts.push_back(read_attempt(path_, submission, index, detail));
+    }
+  }
+  return run;
+}
+
+void RunFolder::create(const Plan& plan) const {
+  if (has_rounds()) {
+    throw InputError(
+        fmt::format("{0} already holds a run. Give --out another folder, or go on with that run: shakedown resume {0}",
+                    path_.string()));
+  }
+  try {
+    make_directories(path_ / "logs");
+    require_space(path_, plan);
+    std::filesystem::remove(path_ / "failure.json");
+    std::filesystem::remove(expected_values());
+    write(plan);
+  } catch (const std::runtime_error& error) {
+    throw RunError(fmt::format("{}. Give --out a folder that you can write, with free space, and that all nodes share",
+                               error.what()));
+  }
+}
+
+void RunFolder::write(const Plan& plan) const { store(path_ / "plan.json", "plan", plan); }
+
+void RunFolder::write(const Failure& failure) const { store(path_ / "failure.json", "failure", failure); }
+
+void RunFolder::begin(const Round& round) const {
+  // link(2) is the one way to create a whole file exclusively that also holds on NFS.
+  const Path file = path_ / "rounds" / numbered(round.number, ".json");
+  const Path draft = file.parent_path() / fmt::format(".{}-{}", ::getpid(), round.started_unix_s);
+  store(draft, "round", round);
+  const bool taken = ::link(draft.c_str(), file.c_str()) != 0 && errno == EEXIST;
+  if (!taken && !exists(file)) std::filesystem::rename(draft, file);  // A file system without hard links.
+  std::filesystem::remove(draft);
+  if (taken) throw InputError(fmt::format("another command has just started work on {}", path_.string()));
+}
+
+void RunFolder::stop(const Round& round, const std::string& why) const {
+  store(path_ / "rounds" / numbered(round.number, "-stopped.json"), "stop", Stop{why});
+}
+
+void RunFolder::write(const Round& round, const Collection& collection) const {
+  store(path_ / "rounds" / numbered(round.number, "-collected.json"), "collection", collection);
+}
+
+void RunFolder::write(const Submission& submission) const {
+  store(path_ / "arrays" / numbered(submission.number, ".json"), "array", submission);
+}
+
+void RunFolder::write(const std::string& task, const TaskStart& start) const {
+  store(path_ / task / "start.json", "task_start", start);
+}
+
+void RunFolder::write(const std::string& task, const TaskEnd& end) const {
+  store(path_ / task / "end.json", "task_end", end);
+}
+
+void RunFolder::write(const std::string& task, const std::vector<JobRecord>& records) const {
+  std::string lines;
+  for (const JobRecord& record : records) lines += to_json_line(record) + '\n';
+  write_file_atomically(path_ / task / "plugin.jsonl", lines);
+}
+
+}  // namespace shakedown::run

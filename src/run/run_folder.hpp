@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/error.hpp"
+#include "run/run.hpp"
+
+namespace shakedown::run {
+
+/// Why planning or the preflight gave up.
+struct Failure {
+  std::string message;
+  int exit_status = kExitCouldNotRun;
+};
+
+/// How much of the benchmarks' records to read. They are large on a large cluster.
+enum class Detail { kNoRecords, kRunningRecords, kAllRecords };
+
+/// The files of one run (docs/records.md). Each has one writer, and is replaced in one step.
+class RunFolder {
+ public:
+  explicit RunFolder(const Path& path);
+
+  [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] Path report_html() const { return path_ / "report.html"; }
+  [[nodiscard]] Path report_json() const { return path_ / "report.json"; }
+  /// The profile's own expected values, where it has any.
+  [[nodiscard]] Path expected_values() const { return path_ / "expected.toml"; }
+  /// Where storage tests write when the profile names no place.
+  [[nodiscard]] Path scratch_dir(const Plan& plan) const { return path_ / ("scratch-" + plan.run_id); }
+
+  [[nodiscard]] bool has_plan() const;
+  [[nodiscard]] bool has_rounds() const;
+  [[nodiscard]] std::optional<Failure> failure() const;
+  /// These throw InputError when the folder holds no run, or a damaged or newer one.
+  [[nodiscard]] Plan plan() const;
+  [[nodiscard]] Run load(Detail detail) const;
+
+  /// Makes the folder for a new run. Refuses one that holds a run, or that is full or cannot be written.
+  void create(const Plan& plan) const;
+  void write(const Plan& plan) const;
+  void write(const Failure& failure) const;
+  /// Refuses a round that someone else has just begun.
+  void begin(const Round& round) const;
+  void stop(const Round& round, const std::string& why) const;
+  void write(const Round& round, const Collection& collection) const;
+  void write(const Submission& submission) const;
+  void write(const std::string& task, const TaskStart& start) const;
+  void write(const std::string& task, const TaskEnd& end) const;
+  /// Keeps the plugin's records of a task, so that the folder can be judged anywhere.
+  void write(const std::string& task, const std::vector<JobRecord>& records) const;
+
+ private:
+  Path path_;
+};
+
+}  // namespace shakedown::run

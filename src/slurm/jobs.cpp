@@ -1,0 +1,93 @@
+#include "slurm/jobs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.hpp"
+#include "core/hostlist.hpp"
+#include "slurm/client.hpp"
+
+namespace shakedown::slurm {
+namespace {
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+Strings squeue(const std::string& filter) {
+  return {
+      "squeue", "--noheader", "--array", "--all", "--states=all", filter, format_of({"%i", "%A", "%T", "%r", "%j"})};
+}
+
+Jobs parse_queue(std::string_view squeue_output) {
+  Jobs jobs;
+  for (const Strings& row : parse_rows(squeue_output, 5)) {
+    jobs.push_back({.id = row[0], .raw_id = row[1], .name = row[4], .state = row[2], .reason = row[3]});
+  }
+  return jobs;
+}
+
+// "20_[3-5%2]" gives 20_3, 20_4 and 20_5.
+NodeSet expand_tasks(std::string id) {
+  if (const std::size_t throttle = id.find('%'); throttle != std::string::npos) id = id.substr(0, throttle) + ']';
+  try {
+    return expand_hostlist(id);
+  } catch (const InputError&) {
+    return {id};  // Steps in a range, which we never submit.
+  }
+}
+
+}  // namespace
+
+bool Job::is_running() const {
+  return is_one_of(state, {"RUNNING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING"});
+}
+
+bool Job::has_ended() const {
+  return is_one_of(state, {"COMPLETED", "COMPLETING", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED",
+                           "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "REVOKED", "STAGE_OUT"});
+}
+
+Jobs jobs_named(const Strings& names) { return parse_queue(query(squeue("--name=" + join(names, ",")))); }
+
+Jobs jobs_with_id(const std::string& id) {
+  const Outcome outcome = call(squeue("--jobs=" + id));
+  if (!outcome.ok() && !contains(outcome.err, "Invalid job id")) throw RunError("squeue failed: " + outcome.failure());
+  return parse_queue(outcome.out);
+}
+
+Jobs parse_accounting(std::string_view sacct_output) {
+  Jobs jobs;
+  for (const Strings& row : parse_rows(sacct_output, 6)) {
+    for (const std::string& id : expand_tasks(row[0])) {
+      jobs.push_back({.id = id,
+                      .raw_id = row[1],
+                      .name = row[5],
+                      .state = row[2].substr(0, row[2].find(' ')),
+                      .exit_code = row[3],
+                      .elapsed_s = parse_real(row[4])});
+    }
+  }
+  return jobs;
+}
+
+Jobs accounting(const Strings& job_ids) {
+  if (job_ids.empty()) return {};
+  // By id, since a time window leaves out jobs that never became eligible.
+  const Outcome outcome =
+      call({"sacct", "--noheader", "--parsable2", "--allocations", fmt::format("--delimiter={}", kSeparator),
+            "--jobs=" + join(job_ids, ","), "--format=JobID,JobIDRaw,State,ExitCode,ElapsedRaw,JobName"});
+  if (!outcome.ok()) throw RunError("sacct failed: " + outcome.failure());
+  return parse_accounting(outcome.out);
+}
+
+bool never_starts(const std::string& reason) {
+  return contains(reason, "PerJob") || contains(reason, "PerNode") || reason.starts_with("QOSMin") ||
+         is_one_of(reason, {"PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "BadConstraints",
+                            "InvalidAccount", "InvalidQOS", "AccountNotAllowed", "QOSNotAllowed", "ReservationDeleted",
+                            "DependencyNeverSatisfied"});
+}
+
+}  // namespace shakedown::slurm
