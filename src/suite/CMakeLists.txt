@@ -1,0 +1,4 @@
+shakedown_library(suite
+  SOURCES budget.cpp decide.cpp launch.cpp local.cpp planner.cpp preflight.cpp profile.cpp progress.cpp queue.cpp
+          shepherd.cpp submitter.cpp survey.cpp task.cpp
+  USES core run slurm)

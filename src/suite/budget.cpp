@@ -1,0 +1,112 @@
+#include "suite/budget.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/error.hpp"
+#include "core/units.hpp"
+
+namespace shakedown::suite {
+namespace {
+
+// For a task to stop its launcher and write its end record.
+constexpr double kWrapUpS = 15;
+// The rest of a budget goes to the preflight, the queue and the collector.
+constexpr double kBudgetShareForTests = 0.9;
+
+bool will_run(const run::Test& test, const Strings& left_out) {
+  return test.impossible.empty() && std::ranges::find(left_out, test.id) == left_out.end();
+}
+
+double shortest_s(const run::Test& test) { return test.min_duration_s.value_or(test.duration_s); }
+
+double shortest_duration_s(const run::Plan& plan, const Strings& left_out) {
+  double total_s = 0;
+  for (const run::Test& test : plan.tests) {
+    if (will_run(test, left_out)) total_s += shortest_s(test) + plan.pacing.launch_overhead_s;
+  }
+  return total_s;
+}
+
+// An optional test if there is one, and the last of its phase: a little of every area says more than all of one.
+std::string next_to_leave_out(const run::Plan& plan, const Strings& left_out) {
+  std::map<std::string, int> position_in_phase;
+  std::pair<bool, int> worst{false, 0};
+  std::string id;
+  for (const run::Test& test : plan.tests) {
+    if (!will_run(test, left_out)) continue;
+    const std::pair<bool, int> rank{!test.required, ++position_in_phase[test.group + ' ' + test.phase]};
+    if (rank < worst) continue;
+    worst = rank;
+    id = test.id;
+  }
+  return id;
+}
+
+void note_shortened(run::Plan& plan, const Strings& ids, std::string_view limit) {
+  if (ids.empty()) return;
+  plan.notes.push_back({.check = "test-shortened",
+                        .status = Status::kWarn,
+                        .reason = fmt::format("Shortened to fit {}: {}.", limit, join(ids, ", ")),
+                        .advice = "A short test can miss a fault that needs heat or time to show."});
+}
+
+}  // namespace
+
+double task_grace_s(double timeout_s) { return std::clamp(timeout_s / 2, 15.0, 120.0); }
+
+double job_limit_s(const run::Test& test) { return test.timeout_s + task_grace_s(test.timeout_s) + kWrapUpS; }
+
+void fit_partition_limit(run::Plan& plan) {
+  if (!plan.partition_limit_s) return;
+  const double room_s = *plan.partition_limit_s - kWrapUpS;
+  const double longest_timeout_s = std::floor(std::max(room_s - task_grace_s(room_s), room_s / 1.5));
+  const std::string limit = "the partition's time limit of " + format_duration(*plan.partition_limit_s);
+  Strings shortened;
+  for (run::Test& test : plan.tests) {
+    if (test.timeout_s <= longest_timeout_s) continue;
+    test.timeout_s = longest_timeout_s;
+    const double longest_duration_s = std::floor(0.8 * longest_timeout_s - plan.pacing.launch_overhead_s);
+    if (shortest_s(test) > longest_duration_s) {
+      test.impossible = "it does not fit " + limit;
+    } else if (test.duration_s > longest_duration_s) {
+      test.duration_s = longest_duration_s;
+      shortened.push_back(test.id);
+    }
+  }
+  note_shortened(plan, shortened, limit);
+}
+
+double expected_duration_s(const run::Plan& plan, const Strings& left_out) {
+  double total_s = 0;
+  for (const run::Test& test : plan.tests) total_s += will_run(test, left_out) ? plan.expected_wall_s(test) : 0;
+  return total_s;
+}
+
+Strings fit_budget(run::Plan& plan, double budget_s) {
+  const double room_s = budget_s * kBudgetShareForTests;
+  Strings left_out;
+  while (shortest_duration_s(plan, left_out) > room_s) left_out.push_back(next_to_leave_out(plan, left_out));
+  const double least_s = shortest_duration_s(plan, left_out);
+  if (least_s == 0) {
+    throw InputError(fmt::format("no test fits a time budget of {}; all of them need at least {}",
+                                 format_duration(budget_s),
+                                 format_duration(std::ceil(shortest_duration_s(plan, {}) / kBudgetShareForTests))));
+  }
+  const double most_s = expected_duration_s(plan, left_out);
+  if (most_s <= room_s) return left_out;
+  const double kept_share = (room_s - least_s) / (most_s - least_s);
+  Strings shortened;
+  for (run::Test& test : plan.tests) {
+    if (!will_run(test, left_out) || shortest_s(test) == test.duration_s) continue;
+    test.duration_s = shortest_s(test) + std::floor(kept_share * (test.duration_s - shortest_s(test)));
+    shortened.push_back(test.id);
+  }
+  note_shortened(plan, shortened, "the time budget of " + format_duration(budget_s));
+  return left_out;
+}
+
+}  // namespace shakedown::suite

@@ -1,0 +1,135 @@
+#include "suite/planner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/error.hpp"
+
+namespace shakedown::suite {
+namespace {
+
+// Long enough that a slow cluster is measured as slow, and not taken for a hung one.
+double default_timeout_s(double duration_s) { return 3 * duration_s + 180; }
+
+std::vector<run::Group> group_by_kind(const slurm::Nodes& nodes, bool force_cpu) {
+  std::map<std::pair<int, std::string>, run::Group, std::greater<>> by_kind;
+  for (const auto& [name, node] : nodes) {
+    run::Group& group = by_kind[{node.gpus, node.gpu_type}];
+    group.cpus_per_node = group.nodes.empty() ? node.cpus : std::min(group.cpus_per_node, node.cpus);
+    group.nodes.insert(group.nodes.end(), name);
+    group.gpus_per_node = node.gpus;
+    group.gpu_type = node.gpu_type;
+    group.backend = node.gpus > 0 && !force_cpu ? "cuda" : "cpu";
+    group.name =
+        node.gpus == 0 ? "cpu" : fmt::format("{}x{}", node.gpus, node.gpu_type.empty() ? "gpu" : node.gpu_type);
+  }
+  std::vector<run::Group> groups;
+  groups.reserve(by_kind.size());
+  for (auto& entry : by_kind) groups.push_back(std::move(entry.second));
+  return groups;
+}
+
+// Even parts, so that the last is not a lone node with nothing to talk to.
+std::vector<run::Group> split_evenly(const run::Group& group, std::size_t max_nodes) {
+  const std::size_t count = (group.nodes.size() + max_nodes - 1) / max_nodes;
+  if (count == 1) return {group};
+  run::Group empty = group;
+  empty.nodes.clear();
+  std::vector<run::Group> parts(count, empty);
+  std::size_t position = 0;
+  for (const std::string& node : group.nodes) parts[position++ * count / group.nodes.size()].nodes.insert(node);
+  for (std::size_t part = 0; part < count; ++part) parts[part].name += fmt::format("-{}", part + 1);
+  return parts;
+}
+
+void note(run::Plan& plan, std::string check, Status status, std::string reason, std::string advice = "") {
+  plan.notes.push_back(
+      {.check = std::move(check), .status = status, .reason = std::move(reason), .advice = std::move(advice)});
+}
+
+void plan_groups(const slurm::Nodes& nodes, const PlanningChoices& choices, run::Plan& plan) {
+  for (const run::Group& group : group_by_kind(nodes, choices.force_cpu)) {
+    const std::string hostlist = compress_hostlist(group.nodes);
+    if (group.gpus_per_node == 0 && has_gpus(nodes) && !choices.nodes_were_named) {
+      note(plan, "gpu-test-on-cpu-node", Status::kSkip,
+           fmt::format("Left out, since Slurm lists no GPUs there: {}.", hostlist),
+           "Name these nodes with --nodes to measure their CPUs.");
+      continue;
+    }
+    if (group.gpus_per_node > 0 && group.backend == "cpu") {
+      note(plan, "gpus-not-tested", Status::kError,
+           fmt::format("The GPUs of {} were not tested, since --backend cpu was given.", hostlist),
+           "Run the suite again without --backend cpu.");
+    }
+    const auto max_nodes =
+        choices.max_nodes_per_job ? static_cast<std::size_t>(*choices.max_nodes_per_job) : group.nodes.size();
+    const std::vector<run::Group> parts = split_evenly(group, std::max<std::size_t>(max_nodes, 1));
+    if (parts.size() > 1) {
+      note(plan, "cluster-split", Status::kWarn,
+           fmt::format(
+               "The partition allows {} a job, so {} was tested in {} parts, and the network between them was not.",
+               count_of(max_nodes, "node"), hostlist, parts.size()),
+           "Ask for a partition or reservation that can hold all the nodes in one job.");
+    }
+    plan.groups.insert(plan.groups.end(), parts.begin(), parts.end());
+  }
+}
+
+run::Test test_for(const ProfileTest& entry, const run::Group& group, bool simulated_gpus) {
+  run::Test test = entry.test;
+  const bool on_gpus = group.backend == "cuda";
+  const Strings& sized_args = on_gpus && !simulated_gpus ? entry.gpu_args : entry.cpu_args;
+  test.args.insert(test.args.end(), sized_args.begin(), sized_args.end());
+  test.group = group.name;
+  test.ranks_per_node = on_gpus ? entry.gpu_ranks.value_or(group.gpus_per_node) : entry.cpu_ranks;
+  if (test.timeout_s == 0) test.timeout_s = default_timeout_s(test.duration_s);
+  return test;
+}
+
+// Why the test has nothing to measure on this group, or "".
+std::string inapplicable(const ProfileTest& entry, const run::Test& test, const run::Group& group) {
+  if (entry.gpu_only && group.backend != "cuda") return "no GPUs are in use";
+  if (test.spans_nodes && group.nodes.size() < 2) return "one node has no network to test";
+  if (test.ranks_per_node < entry.min_ranks)
+    return fmt::format("a node has only {}", count_of(static_cast<std::size_t>(test.ranks_per_node), "rank"));
+  return "";
+}
+
+}  // namespace
+
+bool has_gpus(const slurm::Nodes& nodes) {
+  return std::ranges::any_of(nodes, [](const auto& entry) { return entry.second.gpus > 0; });
+}
+
+void plan_tests(const Profile& profile, const slurm::Nodes& nodes, const PlanningChoices& choices, run::Plan& plan) {
+  plan.profile = profile.name;
+  plan.needs_expected_values = profile.needs_expected_values;
+  plan.site = profile.site;
+  plan.pacing = profile.pacing;
+  plan_groups(nodes, choices, plan);
+  for (const run::Group& group : plan.groups) {
+    std::map<std::string, Strings> left_out_by_reason;
+    bool measured = false;
+    for (const ProfileTest& entry : profile.tests) {
+      run::Test test = test_for(entry, group, choices.simulated_gpus);
+      if (const std::string why = inapplicable(entry, test, group); !why.empty()) {
+        left_out_by_reason[why].push_back(test.id);
+        continue;
+      }
+      if (plan.groups.size() > 1) test.id += '@' + group.name;
+      measured = measured || test.required;
+      plan.tests.push_back(std::move(test));
+    }
+    const std::string hostlist = compress_hostlist(group.nodes);
+    if (!measured)
+      throw InputError(fmt::format("no required test of the profile '{}' applies to {}", profile.name, hostlist));
+    for (const auto& [why, names] : left_out_by_reason) {
+      note(plan, "test-not-applicable", Status::kSkip,
+           fmt::format("Not run on {}, since {}: {}.", hostlist, why, join(names, ", ")));
+    }
+  }
+}
+
+}  // namespace shakedown::suite

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "run/plan.hpp"
+#include "slurm/nodes.hpp"
+#include "suite/profile.hpp"
+
+// From a profile and the nodes, the groups and tests of a plan. Pure.
+namespace shakedown::suite {
+
+struct PlanningChoices {
+  /// The user named the nodes, so those without GPUs are wanted too.
+  bool nodes_were_named = false;
+  /// Measure the CPUs even where there are GPUs.
+  bool force_cpu = false;
+  /// The GPUs are stand-ins, which compute on the CPU and so need its sizes.
+  bool simulated_gpus = false;
+  std::optional<int> max_nodes_per_job;
+};
+
+bool has_gpus(const slurm::Nodes& nodes);
+
+/// Fills the plan's groups, tests, notes and all that it takes from the profile.
+void plan_tests(const Profile& profile, const slurm::Nodes& nodes, const PlanningChoices& choices, run::Plan& plan);
+
+}  // namespace shakedown::suite

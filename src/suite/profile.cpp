@@ -1,0 +1,169 @@
+#include "suite/profile.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/error.hpp"
+#include "core/toml_table.hpp"
+
+namespace shakedown::suite {
+namespace {
+
+constexpr int kMaxExtendsDepth = 8;
+constexpr int kMaxRanksPerNode = 1024;
+constexpr std::size_t kMaxNameLength = 64;
+
+template <typename Target, typename T>
+void set_if_given(Target& target, const std::optional<T>& value) {
+  if (value) target = *value;
+}
+
+void set_if_given(Strings& target, const TomlTable& table, const std::string& key) {
+  if (table.has(key)) target = table.texts(key);
+}
+
+// Names become parts of file names.
+std::optional<std::string> read_name(const TomlTable& table, const std::string& key) {
+  auto name = table.text(key);
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+  if (name &&
+      (name->empty() || name->size() > kMaxNameLength || name->find_first_not_of(kLetters) != std::string::npos)) {
+    table.refuse(key, fmt::format("'{}' must be 1 to {} letters, digits, '-', '_' or '.'", key, kMaxNameLength));
+  }
+  return name;
+}
+
+std::optional<int> read_ranks(const TomlTable& table, const std::string& key) {
+  const auto ranks = table.integer(key);
+  if (!ranks) return std::nullopt;
+  if (*ranks < 1 || *ranks > kMaxRanksPerNode)
+    table.refuse(key, fmt::format("'{}' must be from 1 to {}", key, kMaxRanksPerNode));
+  return static_cast<int>(*ranks);
+}
+
+std::optional<double> read_seconds(const TomlTable& table, const std::string& key) {
+  const auto seconds = table.duration_s(key);
+  if (seconds && *seconds < 1) table.refuse(key, fmt::format("'{}' must be at least a second", key));
+  return seconds;
+}
+
+// Relative paths start at the profile's own folder.
+std::optional<std::string> read_path(const TomlTable& table, const std::string& key, const Path& file) {
+  const auto path = table.text(key);
+  if (!path || path->empty()) return path;
+  return absolute(file.parent_path() / *path).lexically_normal().string();
+}
+
+void read_site(const TomlTable& table, const Path& file, run::Site& site) {
+  table.allow_only({"modules", "env", "sbatch_args", "srun_args", "mpirun_args", "container_image", "container_mounts",
+                    "launcher", "scratch_dir"});
+  set_if_given(site.modules, table, "modules");
+  set_if_given(site.sbatch_args, table, "sbatch_args");
+  set_if_given(site.srun_args, table, "srun_args");
+  set_if_given(site.mpirun_args, table, "mpirun_args");
+  set_if_given(site.container_image, table.text("container_image"));
+  set_if_given(site.container_mounts, table, "container_mounts");
+  set_if_given(site.scratch_dir, read_path(table, "scratch_dir", file));
+  set_if_given(site.launcher, table.choice("launcher", {"auto", "srun", "mpirun"}));
+  if (site.launcher == "auto") site.launcher.clear();
+  for (const auto& [name, value] : table.fields("env")) {
+    if (name.empty() || contains(name, "="))
+      table.table("env").refuse(name, fmt::format("'{}' cannot name a variable", name));
+    site.env[name] = to_text(value);
+  }
+  if (!site.container_image.empty() && site.launcher == "mpirun") {
+    table.refuse("launcher", "a container_image is started by Pyxis, which needs the srun launcher");
+  }
+}
+
+void read_pacing(const TomlTable& table, run::Pacing& pacing) {
+  table.allow_only({"check_interval", "busy_wait", "launch_overhead"});
+  set_if_given(pacing.check_interval_s, read_seconds(table, "check_interval"));
+  set_if_given(pacing.busy_wait_s, read_seconds(table, "busy_wait"));
+  set_if_given(pacing.launch_overhead_s, table.duration_s("launch_overhead"));
+}
+
+void read_test(const TomlTable& table, const Path& file, ProfileTest& entry) {
+  run::Test& test = entry.test;
+  set_if_given(test.benchmark, read_name(table, "benchmark"));
+  set_if_given(test.program, read_path(table, "program", file));
+  set_if_given(test.phase, read_name(table, "phase"));
+  set_if_given(test.args, table, "args");
+  set_if_given(test.required, table.boolean("required"));
+  set_if_given(test.duration_s, read_seconds(table, "duration"));
+  set_if_given(test.min_duration_s, read_seconds(table, "min_duration"));
+  set_if_given(test.timeout_s, read_seconds(table, "timeout"));
+  if (const auto scope = table.choice("scope", {"node", "cluster"})) test.spans_nodes = *scope == "cluster";
+  set_if_given(entry.gpu_args, table, "gpu_args");
+  set_if_given(entry.cpu_args, table, "cpu_args");
+  set_if_given(entry.gpu_ranks, read_ranks(table, "gpu_ranks"));
+  set_if_given(entry.cpu_ranks, read_ranks(table, "cpu_ranks"));
+  set_if_given(entry.min_ranks, read_ranks(table, "min_ranks"));
+  set_if_given(entry.gpu_only, table.boolean("gpu_only"));
+
+  if (test.benchmark.empty() && test.program.empty())
+    table.refuse("name", fmt::format("test '{}' needs a 'benchmark'", test.id));
+  if (test.duration_s == 0) table.refuse("name", fmt::format("test '{}' needs a 'duration', such as \"30s\"", test.id));
+  if (test.timeout_s > 0 && test.timeout_s <= test.duration_s)
+    table.refuse("timeout", "'timeout' must be longer than 'duration'");
+  if (test.min_duration_s) test.min_duration_s = std::min(*test.min_duration_s, test.duration_s);
+}
+
+// A test with the name of an inherited one changes only the keys that it gives.
+void read_tests(const TomlTable& root, const Path& file, std::vector<ProfileTest>& tests) {
+  std::set<std::string> seen;
+  for (const TomlTable& table : root.tables("test")) {
+    table.allow_only({"name", "benchmark", "program", "phase", "scope", "args", "gpu_args", "cpu_args", "duration",
+                      "min_duration", "timeout", "required", "gpu_ranks", "cpu_ranks", "min_ranks", "gpu_only",
+                      "enabled"});
+    const std::string name = read_name(table, "name").value_or("");
+    if (name.empty()) table.refuse("name", "each [[test]] needs a 'name'");
+    if (!seen.insert(name).second) table.refuse("name", fmt::format("there are two tests named '{}'", name));
+    auto entry = std::ranges::find_if(tests, [&](const ProfileTest& other) { return other.test.id == name; });
+    if (entry == tests.end()) entry = tests.insert(entry, {.test = {.id = name, .phase = "other"}});
+    read_test(table, file, *entry);
+    if (!table.boolean("enabled").value_or(true)) tests.erase(entry);
+  }
+}
+
+Path locate(const std::string& name_or_path, const Path& relative_to, const Path& builtin_dir) {
+  if (contains(name_or_path, "/") || contains(name_or_path, ".")) return relative_to / name_or_path;
+  NodeSet names;
+  for (const auto& entry : std::filesystem::directory_iterator(builtin_dir)) names.insert(entry.path().stem());
+  if (names.contains(to_lower(name_or_path))) return builtin_dir / (to_lower(name_or_path) + ".toml");
+  throw InputError(fmt::format("there is no profile '{}'; {} (or give the path of a .toml file)", name_or_path,
+                               suggest(name_or_path, {names.begin(), names.end()})));
+}
+
+Profile read_profile(const Path& file, const Path& builtin_dir, int depth) {
+  const TomlTable root = TomlTable::load(file);
+  root.allow_only({"extends", "needs_expected_values", "expected", "site", "pacing", "test"});
+  Profile profile;
+  if (const auto base = root.text("extends")) {
+    if (depth == kMaxExtendsDepth) root.refuse("extends", "profiles extend one another in a circle");
+    profile = read_profile(locate(*base, file.parent_path(), builtin_dir), builtin_dir, depth + 1);
+  }
+  profile.name = file.stem();
+  set_if_given(profile.needs_expected_values, root.boolean("needs_expected_values"));
+  set_if_given(profile.expected, read_path(root, "expected", file));
+  read_site(root.table("site"), file, profile.site);
+  read_pacing(root.table("pacing"), profile.pacing);
+  read_tests(root, file, profile.tests);
+  return profile;
+}
+
+}  // namespace
+
+Profile load_profile(const std::string& name_or_path, const Path& builtin_dir) {
+  const Path file = locate(name_or_path, "", builtin_dir);
+  Profile profile = read_profile(file, builtin_dir, 0);
+  if (std::ranges::none_of(profile.tests, [](const ProfileTest& entry) { return entry.test.required; })) {
+    throw InputError(
+        fmt::format("{} has no required test: add a [[test]], or a line such as extends = \"quick\"", file.string()));
+  }
+  return profile;
+}
+
+}  // namespace shakedown::suite

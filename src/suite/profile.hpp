@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "run/plan.hpp"
+
+// A TOML profile says what to measure, whatever the cluster. docs/profiles.md describes each key.
+namespace shakedown::suite {
+
+struct ProfileTest {
+  /// All that does not depend on the nodes.
+  run::Test test;
+  Strings gpu_args;
+  Strings cpu_args;
+  /// Ranks on a node with GPUs: one per GPU unless set.
+  std::optional<int> gpu_ranks;
+  int cpu_ranks = 1;
+  /// With fewer ranks than this on a node, the test measures nothing.
+  int min_ranks = 1;
+  bool gpu_only = false;
+};
+
+struct Profile {
+  std::string name;
+  bool needs_expected_values = true;
+  /// A file of further expected values.
+  std::optional<Path> expected;
+  run::Site site;
+  run::Pacing pacing;
+  std::vector<ProfileTest> tests;
+};
+
+/// A built-in profile from `builtin_dir` by name, or a file by path. Throws InputError with the line at fault.
+Profile load_profile(const std::string& name_or_path, const Path& builtin_dir);
+
+}  // namespace shakedown::suite
