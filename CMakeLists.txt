@@ -15,6 +15,13 @@ find_package(tomlplusplus REQUIRED)
 find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 
 add_subdirectory(src/core)
+add_subdirectory(src/run)
+add_subdirectory(src/slurm)
+add_subdirectory(src/suite)
+add_subdirectory(src/collector)
+add_subdirectory(src/judge)
+add_subdirectory(src/report)
+add_subdirectory(src/cli)
 
 add_subdirectory(src/node)
 add_subdirectory(src/hook)
@@ -26,6 +33,8 @@ add_subdirectory(mpi)
 add_subdirectory(bench)
 
 add_subdirectory(spank)
+
+include(cmake/Data.cmake)
 
 if(SHAKEDOWN_TESTS)
   enable_testing()

@@ -1,0 +1,80 @@
+#include "cli/conclude.hpp"
+
+#include <fmt/core.h>
+
+#include "collector/collect.hpp"
+#include "core/install_paths.hpp"
+#include "core/process.hpp"
+#include "judge/judge.hpp"
+#include "report/report.hpp"
+#include "slurm/cluster.hpp"
+#include "suite/local.hpp"
+#include "suite/queue.hpp"
+
+namespace shakedown::cli {
+
+run::Run load_begun(const run::RunFolder& folder, run::Detail detail) {
+  if (const auto failure = folder.failure()) {
+    const std::string message = "the run did not start: " + failure->message;
+    if (failure->exit_status == kExitBadInput) throw InputError(message);
+    throw RunError(message);
+  }
+  run::Run run = folder.load(detail);
+  if (run.rounds.empty())
+    throw RunError("the run has not passed its preflight; `shakedown status DIR --wait` follows it");
+  return run;
+}
+
+judge::Thresholds thresholds_for(const run::RunFolder& folder, const std::vector<Path>& extra_files) {
+  std::vector<Path> files = extra_files;
+  if (exists(folder.expected_values())) files.insert(files.begin(), folder.expected_values());
+  return judge::load_thresholds(share_dir() / "etc", files);
+}
+
+bool is_abandoned(const run::RunFolder& folder, const run::Run& run) {
+  if (!run.rounds.empty() && run.rounds.back().collection) return false;
+  if (run.plan.local) return run.planned_nodes().contains(this_node_name()) && !suite::is_running_locally(folder);
+  try {
+    // The planner first: once it has ended, all that it submitted is in the queue.
+    const slurm::Jobs planner =
+        run.plan.planner_job_id.empty() ? slurm::Jobs{} : slurm::jobs_with_id(run.plan.planner_job_id);
+    if (!planner.empty() && !planner.front().has_ended()) return false;
+    return suite::read_queue(run.plan).is_empty() && slurm::read_settings().cluster_name == run.plan.cluster;
+  } catch (const RunError&) {
+    return false;
+  }
+}
+
+void write_reports(const run::RunFolder& folder, const run::Run& run, const judge::Judgement& judgement) {
+  write_file_atomically(folder.report_html(), report::to_html(run, judgement));
+  write_file_atomically(folder.report_json(), report::to_json(run, judgement));
+}
+
+void close_round(const run::RunFolder& folder) {
+  // First, since what a killed storage test left there may have filled the disk.
+  std::error_code ignored;
+  std::filesystem::remove_all(folder.scratch_dir(folder.plan()), ignored);
+  const run::Collection collection = collector::collect(folder);
+  run::Run run = folder.load(run::Detail::kAllRecords);
+  run.rounds.back().collection = collection;
+  write_reports(folder, run, judge::judge(run, thresholds_for(folder)));
+  // Last, so that whoever sees the mark finds the reports.
+  folder.write(run.rounds.back(), collection);
+}
+
+int show_verdict(const run::RunFolder& folder, const run::Run& run, const judge::Judgement& judgement, bool as_json) {
+  if (as_json) {
+    fmt::print("{}", report::to_json(run, judgement));
+  } else {
+    fmt::print("{}", report::to_terminal(judgement));
+    if (exists(folder.report_html())) fmt::print("Report: {}\n", printable(folder.report_html().string()));
+  }
+  return judgement.verdict == judge::Verdict::kAccepted ? kExitGood : kExitNotAccepted;
+}
+
+int show_verdict(const run::RunFolder& folder, bool as_json) {
+  const run::Run run = load_begun(folder, run::Detail::kAllRecords);
+  return show_verdict(folder, run, judge::judge(run, thresholds_for(folder)), as_json);
+}
+
+}  // namespace shakedown::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/options.hpp"
+
+namespace shakedown::cli {
+
+/// A subcommand is one file, and one line in main.cpp.
+struct Subcommand {
+  std::string name;
+  /// What --help calls its operands: "DIR". Those in brackets may be left out.
+  Strings operands;
+  /// Empty for one that --help does not list.
+  std::string summary;
+  std::vector<Option> options;
+  /// Returns the exit status.
+  std::function<int(const Options&)> run;
+};
+
+Subcommand run_subcommand();
+Subcommand status_subcommand();
+Subcommand report_subcommand();
+Subcommand cancel_subcommand();
+Subcommand resume_subcommand();
+Subcommand retest_subcommand();
+Subcommand job_subcommand();
+Subcommand internal_subcommand();
+
+}  // namespace shakedown::cli

@@ -1,0 +1,1 @@
+shakedown_library(collector SOURCES collect.cpp USES core run slurm)

@@ -1,0 +1,3 @@
+shakedown_library(judge
+  SOURCES completeness.cpp events.cpp judge.cpp speed.cpp standing.cpp tasks.cpp thresholds.cpp
+  USES core run)

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <vector>
+
+#include "judge/judgement.hpp"
+#include "run/coverage.hpp"
+
+// The judge's parts. Each is one file, and one line in judge.cpp.
+namespace shakedown::judge {
+
+using Findings = std::vector<Finding>;
+
+struct Evidence {
+  const run::Run& run;
+  const Thresholds& thresholds;
+  const run::Coverage& coverage;
+
+  /// Whether an attempt's record about `nodes` still counts. A later measurement replaces it, but a failure is
+  /// lifted only by a retest: hardware that computes wrongly now and then must not pass by being run twice.
+  [[nodiscard]] bool stands(std::size_t attempt, const NodeSet& nodes, Status status) const;
+};
+
+std::vector<StandingResult> standing_results(const Evidence& evidence);
+
+/// Wrong answers and errors among the results.
+Findings check_results(const Evidence& evidence, const std::vector<StandingResult>& results);
+
+/// Tasks that hung, died or left nothing, and the findings that benchmarks made themselves.
+Findings check_tasks(const Evidence& evidence);
+
+/// Tests, nodes and GPUs that were never measured.
+Findings check_completeness(const Evidence& evidence, const std::vector<StandingResult>& results);
+
+/// Faults in the kernel log during the tests.
+Findings check_events(const Evidence& evidence);
+
+/// Gathers the headline results into series, and marks each point against its peers and its expected value.
+std::vector<Series> compare_speeds(const Evidence& evidence, const std::vector<StandingResult>& results);
+Findings check_speeds(const Evidence& evidence, const std::vector<Series>& all_series);
+
+/// Sets `node` for one, and `nodes` for several.
+Finding naming(const NodeSet& nodes, Finding finding);
+
+/// An error in a test that is not required is only a warning.
+Status for_test(const run::Test& test, Status status);
+
+/// The text with a full stop, unless it has one.
+std::string sentence(std::string text);
+
+}  // namespace shakedown::judge

@@ -1,0 +1,195 @@
+#include "judge/judge.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "judge/checks.hpp"
+
+namespace shakedown::judge {
+namespace {
+
+// Up to here, each part keeps a finding of its own.
+constexpr std::size_t kMaxAlikeFindings = 8;
+
+bool blocks_acceptance(const Finding& finding) { return finding.status >= Status::kError; }
+
+// Drops repeats, and folds many findings that say the same thing into one with a list of nodes.
+Findings condense(const Findings& findings) {
+  std::vector<Findings> alike;
+  std::map<std::string, std::size_t> place_by_words;
+  std::set<std::string> seen;
+  for (const Finding& finding : findings) {
+    const std::string words = join({finding.check, std::string(to_text(finding.status)), finding.reason}, "\n");
+    if (!seen.insert(join({words, finding.node, join(finding.nodes, ","), finding.component}, "\n")).second) continue;
+    const auto [place, is_new] = place_by_words.emplace(words, alike.size());
+    if (is_new) alike.emplace_back();
+    alike[place->second].push_back(finding);
+  }
+  Findings condensed;
+  for (Findings& group : alike) {
+    if (group.size() > (group.front().status == Status::kSkip ? 1 : kMaxAlikeFindings)) {
+      NodeSet nodes;
+      for (const Finding& finding : group) nodes.merge(run::nodes_named(finding));
+      group = {naming(nodes, group.front())};
+      group.front().component.clear();
+      group.front().rank.reset();
+    }
+    condensed.insert(condensed.end(), group.begin(), group.end());
+  }
+  // Among equals, a finding that names a part comes before one that does not.
+  std::ranges::stable_sort(condensed, std::greater{},
+                           [](const Finding& finding) { return std::pair(finding.status, !finding.node.empty()); });
+  return condensed;
+}
+
+std::vector<NodeSummary> summarise_nodes(const Evidence& evidence, const Findings& findings) {
+  std::map<std::string, NodeSummary, NaturalOrder> by_name;
+  for (const std::string& name : evidence.run.planned_nodes()) by_name[name].name = name;
+  for (const run::Test& test : evidence.run.plan.tests) {
+    for (const std::string& name : test.required ? evidence.coverage.missing(test) : NodeSet{}) {
+      by_name[name].missing_tests.push_back(test.id);
+      by_name[name].status = Status::kError;
+    }
+  }
+  for (const Finding& finding : findings) {
+    for (const std::string& name : run::nodes_named(finding)) {
+      if (const auto node = by_name.find(name); node != by_name.end() && finding.status != Status::kSkip)
+        node->second.status = std::max(node->second.status, finding.status);
+    }
+  }
+  for (const run::Attempt& attempt : evidence.run.attempts) {
+    for (const JobRecord& record : attempt.records.jobs) {
+      const auto node = by_name.find(record.node);
+      // A test that uses no GPU may see none.
+      if (node != by_name.end() && (node->second.record == nullptr || !record.gpus.empty()))
+        node->second.record = &record;
+    }
+  }
+  std::vector<NodeSummary> nodes;
+  nodes.reserve(by_name.size());
+  for (auto& entry : by_name) nodes.push_back(std::move(entry.second));
+  return nodes;
+}
+
+std::string summarise(const Judgement& judgement) {
+  const auto nodes_with = [&](Status status) {
+    NodeSet names;
+    for (const NodeSummary& node : judgement.nodes) {
+      if (node.status == status) names.insert(node.name);
+    }
+    return names;
+  };
+  const std::string all = count_of(judgement.nodes.size(), "node");
+  const auto count = [&](Status status) {
+    return static_cast<std::size_t>(std::ranges::count(judgement.findings, status, &Finding::status));
+  };
+  const NodeSet failed = nodes_with(Status::kFail);
+  const NodeSet unproven = nodes_with(Status::kError);
+  if (judgement.verdict == Verdict::kAccepted) {
+    return fmt::format("Every required test measured {}{} and found no fault{}.",
+                       judgement.nodes.size() > 1 ? "all " : "", all,
+                       count(Status::kWarn) > 0 ? ", with " + count_of(count(Status::kWarn), "warning") : "");
+  }
+  if (judgement.verdict == Verdict::kRejected) {
+    return fmt::format(
+        "{}{}.", count_of(count(Status::kFail), "fault"),
+        failed.empty() ? "" : fmt::format(" on {} of {}: {}", failed.size(), all, compress_hostlist(failed)));
+  }
+  return unproven.empty()
+             ? "No fault was found, but the run does not prove the cluster."
+             : fmt::format("No fault was proved, but {} of {} {} not shown to be good: {}.", unproven.size(), all,
+                           unproven.size() == 1 ? "was" : "were", compress_hostlist(unproven));
+}
+
+// The same hardware failing once and passing later is not the same as never failing.
+Findings passed_on_retest(const run::Run& run, const std::vector<PastRound>& history, const Findings& present) {
+  NodeSet cleared = run.planned_nodes();
+  for (const Finding& finding : present) {
+    if (blocks_acceptance(finding)) cleared = cleared - run::nodes_named(finding);
+  }
+  Findings findings;
+  for (const PastRound& past : history) {
+    for (const Finding& finding : past.findings) {
+      if (finding.status != Status::kFail || cleared.erase(finding.node) == 0) continue;
+      findings.push_back(
+          {.check = "passed-on-retest",
+           .status = Status::kWarn,
+           .reason = fmt::format("It passes now, but failed in round {}: {}", past.round.number, finding.reason),
+           .node = finding.node,
+           .component = finding.component,
+           .advice = "If nothing was repaired in between, the fault may come and go.",
+           .simulated = finding.simulated});
+    }
+  }
+  return findings;
+}
+
+bool saw_a_stand_in(const run::Attempt& attempt) {
+  return std::ranges::any_of(attempt.records.results, &Result::simulated) ||
+         std::ranges::any_of(attempt.records.jobs, &JobRecord::simulated);
+}
+
+Judgement judge_latest_round(const run::Run& run, const Thresholds& thresholds, std::vector<PastRound> history) {
+  const run::Coverage coverage(run);
+  const Evidence evidence{run, thresholds, coverage};
+  Judgement judgement{.simulated = std::ranges::any_of(run.attempts, saw_a_stand_in),
+                      .results = standing_results(evidence),
+                      .history = std::move(history)};
+  judgement.series = compare_speeds(evidence, judgement.results);
+
+  Findings findings;
+  const auto add = [&](const Findings& more) { findings.insert(findings.end(), more.begin(), more.end()); };
+  add(check_results(evidence, judgement.results));
+  add(check_events(evidence));
+  add(check_speeds(evidence, judgement.series));
+  add(check_tasks(evidence));
+  add(check_completeness(evidence, judgement.results));
+  add(run.plan.notes);
+  add(passed_on_retest(run, judgement.history, findings));
+  judgement.findings = condense(findings);
+  judgement.nodes = summarise_nodes(evidence, judgement.findings);
+
+  const Status worst = judgement.findings.empty() ? Status::kPass : judgement.findings.front().status;
+  const bool all_measured =
+      !judgement.results.empty() &&
+      std::ranges::all_of(judgement.nodes, [](const NodeSummary& node) { return node.missing_tests.empty(); });
+  if (worst == Status::kFail) {
+    judgement.verdict = Verdict::kRejected;
+  } else {
+    judgement.verdict = worst != Status::kError && all_measured ? Verdict::kAccepted : Verdict::kIncomplete;
+  }
+  judgement.summary = summarise(judgement);
+  return judgement;
+}
+
+}  // namespace
+
+std::string_view to_text(Verdict verdict) {
+  if (verdict == Verdict::kAccepted) return "accepted";
+  return verdict == Verdict::kRejected ? "rejected" : "incomplete";
+}
+
+Judgement judge(const run::Run& run, const Thresholds& thresholds) {
+  std::vector<PastRound> history;
+  for (std::size_t index = 0; index + 1 < run.rounds.size(); ++index) {
+    const run::Run earlier = run.up_to(run.rounds[index].number);
+    Judgement past = judge_latest_round(earlier, thresholds, {});
+    std::erase_if(past.findings, [](const Finding& finding) { return !blocks_acceptance(finding); });
+    history.push_back({run.rounds[index], past.verdict, std::move(past.findings)});
+  }
+  return judge_latest_round(run, thresholds, std::move(history));
+}
+
+NodeSet nodes_to_retest(const Judgement& judgement) {
+  NodeSet named;
+  for (const Finding& finding : judgement.findings) {
+    if (blocks_acceptance(finding)) named.merge(run::nodes_named(finding));
+  }
+  NodeSet planned;
+  for (const NodeSummary& node : judgement.nodes) planned.insert(node.name);
+  return named & planned;
+}
+
+}  // namespace shakedown::judge

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "judge/judgement.hpp"
+
+namespace shakedown::judge {
+
+/// A pure function of a run's records and the thresholds. The judgement points into `run`, which must outlive it.
+Judgement judge(const run::Run& run, const Thresholds& thresholds);
+Judgement judge(const run::Run&& run, const Thresholds& thresholds) = delete;
+
+/// The planned nodes that a failure or an error names: those to retest.
+NodeSet nodes_to_retest(const Judgement& judgement);
+
+}  // namespace shakedown::judge

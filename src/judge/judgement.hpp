@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "judge/thresholds.hpp"
+#include "run/run.hpp"
+
+// What the judge concludes. Renderers show it and decide nothing.
+namespace shakedown::judge {
+
+enum class Verdict { kAccepted, kRejected, kIncomplete };
+
+using shakedown::to_text;
+std::string_view to_text(Verdict verdict);
+
+/// A result that still stands, and the attempt that measured it. Both belong to the Run that was judged.
+struct StandingResult {
+  const Result* result = nullptr;
+  const run::Attempt* attempt = nullptr;
+};
+
+struct Point {
+  StandingResult measured;
+  double value = 0;
+  /// The median of the others in its series, where it has peers.
+  std::optional<double> peer_median;
+  Status status = Status::kPass;
+
+  [[nodiscard]] const Result& result() const { return *measured.result; }
+};
+
+/// One headline figure, over parts that are alike.
+struct Series {
+  std::string test;
+  std::vector<Point> points;
+  Spread spread;
+  std::optional<Expectation> expected;
+  /// The parts share one host's cores, so only a gross difference counts.
+  bool shares_cores = false;
+
+  [[nodiscard]] const Result& example() const { return points.front().result(); }
+};
+
+struct NodeSummary {
+  std::string name;
+  /// The worst of the findings that name it. A pass only when every required test has measured it.
+  Status status = Status::kPass;
+  Strings missing_tests;
+  /// Its latest job record, where it has one.
+  const JobRecord* record = nullptr;
+};
+
+/// How an earlier round ended.
+struct PastRound {
+  run::Round round;
+  Verdict verdict = Verdict::kIncomplete;
+  /// Only failures and errors.
+  std::vector<Finding> findings;
+};
+
+struct Judgement {
+  Verdict verdict = Verdict::kIncomplete;
+  /// The verdict's reason, in one sentence.
+  std::string summary;
+  bool simulated = false;
+  /// Worst first.
+  std::vector<Finding> findings;
+  std::vector<StandingResult> results;
+  std::vector<Series> series;
+  std::vector<NodeSummary> nodes;
+  std::vector<PastRound> history;
+};
+
+}  // namespace shakedown::judge

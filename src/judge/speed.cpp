@@ -1,0 +1,248 @@
+// Whether valid results are fast enough: against their peers, and against the published figure for their GPU.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "core/units.hpp"
+#include "judge/checks.hpp"
+
+namespace shakedown::judge {
+namespace {
+
+constexpr double kGrossRatio = 1.0 / 3;
+// Data sheets assume one boost clock, and a card may run a little above it.
+constexpr double kAbovePeakMargin = 1.1;
+constexpr std::size_t kFewestPartsForAFleet = 8;
+
+bool below(double value, std::optional<double> limit) { return limit && value < *limit; }
+
+// Neighbours on shared cores slow some samples, and a faulty part slows them all.
+Status on_shared_cores(const Point& point, double reference, bool may_fail) {
+  if (point.value >= kGrossRatio * reference) return Status::kPass;
+  const double best = point.result().spread ? point.result().spread->max : point.value;
+  return may_fail && best < kGrossRatio * reference ? Status::kFail : Status::kWarn;
+}
+
+Status against_peers(const Point& point, const Series& series, const Headline& headline) {
+  if (!point.peer_median) return Status::kPass;
+  if (series.shares_cores) return on_shared_cores(point, *point.peer_median, headline.fail_below_ratio.has_value());
+  const double ratio = point.value / *point.peer_median;
+  // Of two, either could be the odd one.
+  if (below(ratio, headline.fail_below_ratio) && (series.points.size() > 2 || ratio < kGrossRatio))
+    return Status::kFail;
+  return below(ratio, headline.warn_below_ratio) || below(ratio, headline.fail_below_ratio) ? Status::kWarn
+                                                                                            : Status::kPass;
+}
+
+Status against_expected(const Point& point, const Series& series) {
+  if (!series.expected) return Status::kPass;
+  const Expectation& expected = *series.expected;
+  if (expected.peak && point.value > kAbovePeakMargin * *expected.peak) return Status::kError;
+  if (!expected.warn_below && !expected.fail_below) return Status::kPass;
+  if (series.shares_cores) return on_shared_cores(point, expected.value, expected.fail_below.has_value());
+  if (below(point.value, expected.fail_below)) return Status::kFail;
+  return below(point.value, expected.warn_below) ? Status::kWarn : Status::kPass;
+}
+
+bool shares_cores(const Series& series) {
+  std::map<std::string, std::string> node_by_host;
+  for (const Point& point : series.points) {
+    const Result& result = point.result();
+    if (result.simulated || text_field(result.context, "oversubscribed") == "true") return true;
+    const std::string host = text_field(result.context, "boot_id");
+    if (host.empty() || result.nodes.size() != 1) continue;
+    const auto [seen, is_first] = node_by_host.emplace(host, result.nodes.front());
+    if (!is_first && (seen->second != result.nodes.front() || result.backend == "cpu")) return true;
+  }
+  return false;
+}
+
+// The median of `sorted` without one element that equals `value`.
+double median_without(const std::vector<double>& sorted, double value) {
+  const auto own = static_cast<std::size_t>(std::lower_bound(sorted.begin(), sorted.end(), value) - sorted.begin());
+  const auto other = [&](std::size_t index) { return sorted[index < own ? index : index + 1]; };
+  return std::midpoint(other((sorted.size() - 2) / 2), other((sorted.size() - 1) / 2));
+}
+
+void mark(Series& series, const Thresholds& thresholds) {
+  std::vector<double> values;
+  for (const Point& point : series.points) values.push_back(point.value);
+  std::sort(values.begin(), values.end());
+  series.spread = spread_of(values);
+  series.shares_cores = shares_cores(series);
+  if (const Expectation* expected = thresholds.expectation_for(series.example())) series.expected = *expected;
+  const Headline& headline = *thresholds.headline_for(series.example());
+  for (Point& point : series.points) {
+    if (values.size() > 1 && point.result().nodes.size() == 1) point.peer_median = median_without(values, point.value);
+    point.status = std::max(against_peers(point, series, headline), against_expected(point, series));
+  }
+}
+
+// Results are peers when they asked for the same thing of the same kind of part.
+std::string peer_key(const Result& result, const std::string& test, const std::string& without_param) {
+  Fields params = result.params;
+  params.erase(without_param);
+  return join({test, result.benchmark, result.metric, to_text(params), result.backend,
+               text_field(result.context, "device"), text_field(result.context, "threads"),
+               text_field(result.context, "file_system"), result.simulated ? "simulated" : ""},
+              "\n");
+}
+
+Finding slow_part(const Point& point, const Series& series, const Headline& headline) {
+  const Result& result = point.result();
+  const auto quantity = [&](double value) { return format_quantity(value, result.unit); };
+  const bool by_peers = against_peers(point, series, headline) == point.status;
+  Finding finding{.check = by_peers ? headline.peer_check : headline.expected_check,
+                  .status = point.status,
+                  .reason = fmt::format("{} gave {}", series.test, quantity(point.value)),
+                  .rank = result.rank,
+                  .component = result.component,
+                  .advice = headline.advice,
+                  .evidence = {{"test", series.test},
+                               {"job_id", point.measured.attempt->job_id},
+                               {"metric", result.metric},
+                               {"value", point.value}},
+                  .simulated = result.simulated};
+  if (point.peer_median) {
+    finding.reason += fmt::format(", {:.0f}% of the median of its {} ({})", 100 * point.value / *point.peer_median,
+                                  count_of(series.points.size() - 1, "peer"), quantity(*point.peer_median));
+    finding.evidence["peer_median"] = *point.peer_median;
+  }
+  if (series.expected) {
+    finding.reason += fmt::format(", {:.0f}% of the expected {}", 100 * point.value / series.expected->value,
+                                  quantity(series.expected->value));
+    finding.evidence.insert({{"expected", series.expected->value}, {"expected_source", series.expected->source}});
+  }
+  finding.reason += '.';
+  if (const std::string uuid = text_field(result.context, "uuid"); !uuid.empty()) finding.evidence["uuid"] = uuid;
+  if (point.status == Status::kError) {
+    finding.check = "above-peak";
+    finding.advice =
+        "That is more than the data sheet allows, so the measurement or the GPU's name is wrong. Please report it.";
+  }
+  return naming({result.nodes.begin(), result.nodes.end()}, std::move(finding));
+}
+
+// When most parts are below the expected value together, the cause is common, and one finding says so.
+std::optional<Finding> slow_fleet(const Series& series, const Headline& headline) {
+  NodeSet nodes;
+  std::size_t parts = 0;
+  Status worst = Status::kPass;
+  for (const Point& point : series.points) {
+    const Status status = against_expected(point, series);
+    if (status == Status::kPass) continue;
+    worst = std::max(worst, status);
+    ++parts;
+    nodes.insert(point.result().nodes.begin(), point.result().nodes.end());
+  }
+  if (!series.expected || parts < kFewestPartsForAFleet || 2 * parts <= series.points.size() || worst == Status::kError)
+    return std::nullopt;
+  // The median part speaks for them. One that is worse still gets a finding of its own.
+  const auto quantity = [&](double value) { return format_quantity(value, series.example().unit); };
+  const Status typical =
+      against_expected({.measured = series.points.front().measured, .value = series.spread.median}, series);
+  return naming(
+      nodes,
+      {.check = headline.expected_check,
+       .status = std::max(typical, Status::kWarn),
+       .reason = fmt::format("{} is slow on {} of {} parts: the median is {}, {:.0f}% of the expected {}.", series.test,
+                             parts, series.points.size(), quantity(series.spread.median),
+                             100 * series.spread.median / series.expected->value, quantity(series.expected->value)),
+       .advice = "Look for a common cause: power limits, cooling, the driver, or the profile's modules.",
+       .evidence = {{"test", series.test},
+                    {"expected", series.expected->value},
+                    {"expected_source", series.expected->source}},
+       .simulated = series.example().simulated});
+}
+
+// Peers that agree may all be slow, so a real GPU needs a figure from outside the run.
+Findings gpus_without_expected_value(const Evidence& evidence, const std::vector<Series>& all_series) {
+  std::map<std::string, bool> covered_by_device;
+  for (const Series& series : all_series) {
+    const Result& result = series.example();
+    if (result.backend == "cpu" || result.simulated || !result.component.starts_with("gpu ")) continue;
+    covered_by_device[text_field(result.context, "device")] |= series.expected && series.expected->fail_below;
+  }
+  Findings findings;
+  for (const auto& [device, covered] : covered_by_device) {
+    if (covered) continue;
+    findings.push_back(
+        {.check = "no-expected-value",
+         .status = evidence.run.plan.needs_expected_values ? Status::kError : Status::kWarn,
+         .reason = fmt::format(
+             "No expected value covers '{}' in these tests, so these GPUs were compared only with each other.", device),
+         .advice =
+             "Put the contract's figures in a file (docs/verdict.md), and run `shakedown report --expected FILE`."});
+  }
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Series> compare_speeds(const Evidence& evidence, const std::vector<StandingResult>& results) {
+  std::vector<std::pair<StandingResult, const Headline*>> candidates;
+  std::map<std::string, double> largest_by_sweep;
+  for (const StandingResult& standing : results) {
+    const Headline* headline = standing.result->value ? evidence.thresholds.headline_for(*standing.result) : nullptr;
+    if (headline == nullptr) continue;
+    candidates.emplace_back(standing, headline);
+    double& largest = largest_by_sweep[peer_key(*standing.result, standing.attempt->test, headline->largest)];
+    largest = std::max(largest, number_field(standing.result->params, headline->largest).value_or(0));
+  }
+
+  std::vector<Series> all_series;
+  std::map<std::string, std::size_t> series_by_key;
+  std::map<std::string, std::size_t> point_by_part;
+  for (const auto& [standing, headline] : candidates) {
+    const Result& result = *standing.result;
+    const std::string key = peer_key(result, standing.attempt->test, headline->largest);
+    if (number_field(result.params, headline->largest).value_or(0) < largest_by_sweep[key]) continue;
+    const auto [place, is_new] = series_by_key.emplace(key, all_series.size());
+    if (is_new) all_series.push_back({.test = standing.attempt->test});
+    std::vector<Point>& points = all_series[place->second].points;
+    // A part that was measured twice is one peer, with its later value.
+    const auto [part, is_new_part] =
+        point_by_part.emplace(join({key, join(result.nodes, ","), result.component}, "\n"), points.size());
+    if (is_new_part) points.emplace_back();
+    points[part->second] = {.measured = standing, .value = result.value.value_or(0)};
+  }
+  for (Series& series : all_series) mark(series, evidence.thresholds);
+  const std::vector<run::Test>& tests = evidence.run.plan.tests;
+  std::ranges::stable_sort(all_series, {}, [&](const Series& series) {
+    return std::ranges::find(tests, series.test, &run::Test::id) - tests.begin();
+  });
+  return all_series;
+}
+
+Findings check_speeds(const Evidence& evidence, const std::vector<Series>& all_series) {
+  Findings findings = gpus_without_expected_value(evidence, all_series);
+  // A part that is slow in several tests is one finding: its worst.
+  std::map<std::string, Finding> by_part;
+  for (const Series& series : all_series) {
+    const Headline& headline = *evidence.thresholds.headline_for(series.example());
+    const std::optional<Finding> fleet = slow_fleet(series, headline);
+    if (fleet) findings.push_back(*fleet);
+    for (const Point& point : series.points) {
+      const bool told_by_fleet =
+          fleet && point.status <= fleet->status && against_peers(point, series, headline) == Status::kPass;
+      if (point.status == Status::kPass || told_by_fleet) continue;
+      const Finding finding = slow_part(point, series, headline);
+      const auto [kept, is_new] = by_part.emplace(
+          join({point.result().benchmark, join(point.result().nodes, ","), finding.component}, "\n"), finding);
+      if (!is_new && finding.status > kept->second.status) kept->second = finding;
+    }
+  }
+  for (auto& entry : by_part) findings.push_back(std::move(entry.second));
+  if (std::ranges::any_of(all_series, &Series::shares_cores)) {
+    findings.push_back(
+        {.check = "shared-cores",
+         .status = Status::kSkip,
+         .reason = "Nodes or ranks shared one host's cores, so only a difference of 3 times counts as slow."});
+  }
+  return findings;
+}
+
+}  // namespace shakedown::judge

@@ -1,0 +1,65 @@
+// Which results still count, and what those that are not valid mean.
+#include <fmt/core.h>
+
+#include "judge/checks.hpp"
+
+namespace shakedown::judge {
+
+bool Evidence::stands(std::size_t attempt, const NodeSet& nodes, Status status) const {
+  const NodeSet& about = nodes.empty() ? run.attempts[attempt].nodes : nodes;
+  return !coverage.not_measured_since(attempt, about).empty() ||
+         (status == Status::kFail && !coverage.retested_since(attempt, about));
+}
+
+Finding naming(const NodeSet& nodes, Finding finding) {
+  finding.node = nodes.size() == 1 ? *nodes.begin() : "";
+  finding.nodes = nodes.size() > 1 ? Strings(nodes.begin(), nodes.end()) : Strings{};
+  return finding;
+}
+
+Status for_test(const run::Test& test, Status status) {
+  return status == Status::kError && !test.required ? Status::kWarn : status;
+}
+
+std::string sentence(std::string text) { return text.ends_with('.') ? text : text + '.'; }
+
+std::vector<StandingResult> standing_results(const Evidence& evidence) {
+  std::vector<StandingResult> standing;
+  for (std::size_t index = 0; index < evidence.run.attempts.size(); ++index) {
+    const run::Attempt& attempt = evidence.run.attempts[index];
+    for (const Result& result : attempt.records.results) {
+      if (evidence.stands(index, {result.nodes.begin(), result.nodes.end()}, result.status))
+        standing.push_back({&result, &attempt});
+    }
+  }
+  return standing;
+}
+
+Findings check_results(const Evidence& evidence, const std::vector<StandingResult>& results) {
+  Findings findings;
+  for (const auto& [result, attempt] : results) {
+    if (result->status == Status::kPass) continue;
+    Finding finding{.check = "measurement-doubtful",
+                    .status = for_test(evidence.run.plan.test(attempt->test), result->status),
+                    .reason = sentence(fmt::format("{}: {}", attempt->test, result->reason)),
+                    .component = result->component,
+                    .evidence = {{"test", attempt->test}, {"job_id", attempt->job_id}},
+                    .simulated = result->simulated};
+    if (result->status == Status::kFail) {
+      finding.check = "silent-corruption";
+      finding.advice = result->nodes.size() == 1
+                           ? "Keep work off this node, and ask for the part to be replaced: it gave a wrong answer."
+                           : "Data came back wrong among these nodes, and this test cannot tell which is at fault. Run "
+                             "the suite on each half of them.";
+    } else if (result->status == Status::kError) {
+      finding.check = "benchmark-error";
+      finding.advice = fmt::format("See {}/output.log. Mend the cause, then run `shakedown resume`.", attempt->folder);
+    } else if (result->status == Status::kSkip) {
+      finding.check = "measurement-skipped";
+    }
+    findings.push_back(naming({result->nodes.begin(), result->nodes.end()}, std::move(finding)));
+  }
+  return findings;
+}
+
+}  // namespace shakedown::judge

@@ -1,0 +1,166 @@
+#include "judge/thresholds.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+namespace shakedown::judge {
+namespace {
+
+// "NVIDIA A100-SXM4-80GB" gives nvidia, a100, sxm4 and 80gb, so that "B200" is not found in "GB200".
+Strings words_of(std::string_view name) {
+  std::string text = to_lower(name);
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return std::isalnum(letter) == 0; }, ' ');
+  return split_words(text);
+}
+
+bool is_model(const GpuModel& model, const Strings& name_words) {
+  const auto present = [&](const std::string& word) { return std::ranges::find(name_words, word) != name_words.end(); };
+  return std::ranges::all_of(model.words, present) && std::ranges::none_of(model.without_words, present);
+}
+
+Selector read_selector(const TomlTable& table) {
+  Selector selector{table.required_text("benchmark"), table.required_text("metric"), table.fields("where"),
+                    table.fields("at_least")};
+  for (const auto& entry : selector.at_least) {
+    if (!number_field(selector.at_least, entry.first))
+      table.refuse("at_least", fmt::format("'{}' must be a number", entry.first));
+  }
+  return selector;
+}
+
+std::optional<double> read_positive(const TomlTable& table, const std::string& key) {
+  const auto number = table.number(key);
+  if (number && *number <= 0) table.refuse(key, fmt::format("'{}' must be above zero", key));
+  return number;
+}
+
+std::optional<double> read_ratio(const TomlTable& table, const std::string& key) {
+  const auto ratio = read_positive(table, key);
+  if (ratio && *ratio > 1) table.refuse(key, fmt::format("'{}' is a ratio, such as 0.9", key));
+  return ratio;
+}
+
+// A limit is given in the metric's unit, or as a ratio of the value.
+std::optional<double> read_limit(const TomlTable& table, const std::string& key, double value) {
+  const auto ratio = read_ratio(table, key + "_ratio");
+  if (ratio && table.has(key)) table.refuse(key, fmt::format("give '{0}' or '{0}_ratio', not both", key));
+  const auto limit = ratio ? std::optional(*ratio * value) : read_positive(table, key);
+  if (limit && (*limit > value || *limit < value / 1000)) {
+    table.refuse(
+        key, fmt::format("'{0}' must be in the unit of 'value' and not above it; a share of it is '{0}_ratio'", key));
+  }
+  return limit;
+}
+
+Headline read_headline(const TomlTable& table) {
+  table.allow_only({"benchmark", "metric", "where", "at_least", "largest", "warn_below_ratio", "fail_below_ratio",
+                    "peer_check", "expected_check", "advice"});
+  return {.selector = read_selector(table),
+          .largest = table.text("largest").value_or(""),
+          .warn_below_ratio = read_ratio(table, "warn_below_ratio"),
+          .fail_below_ratio = read_ratio(table, "fail_below_ratio"),
+          .peer_check = table.text("peer_check").value_or("below-peers"),
+          .expected_check = table.text("expected_check").value_or("below-expected"),
+          .advice = table.text("advice").value_or("")};
+}
+
+GpuModel read_gpu(const TomlTable& table) {
+  table.allow_only({"id", "name_has", "name_lacks"});
+  GpuModel model{table.required_text("id"), words_of(join(table.texts("name_has"), " ")),
+                 words_of(join(table.texts("name_lacks"), " "))};
+  if (model.words.empty()) table.refuse("name_has", "'name_has' needs a word of the GPU's name");
+  return model;
+}
+
+Expectation read_expectation(const TomlTable& table, const Fields& sources) {
+  table.allow_only({"gpu", "benchmark", "metric", "where", "at_least", "value", "source", "warn_below",
+                    "warn_below_ratio", "fail_below", "fail_below_ratio", "peak"});
+  const auto value = read_positive(table, "value");
+  if (!value) table.refuse("value", "'value' is missing");
+  const std::string source = table.required_text("source");
+  return {.gpu = table.required_text("gpu"),
+          .selector = read_selector(table),
+          .value = *value,
+          .source = sources.contains(source) ? text_field(sources, source) : source,
+          .warn_below = read_limit(table, "warn_below", *value),
+          .fail_below = read_limit(table, "fail_below", *value),
+          .peak = read_positive(table, "peak")};
+}
+
+template <typename T, typename Read>
+void prepend(std::vector<T>& list, const std::vector<TomlTable>& tables, Read read) {
+  auto position = list.begin();
+  for (const TomlTable& table : tables) position = list.insert(position, read(table)) + 1;
+}
+
+}  // namespace
+
+bool Selector::matches(const Result& result) const {
+  return result.benchmark == benchmark && result.metric == metric &&
+         std::ranges::all_of(
+             where,
+             [&](const auto& wanted) { return text_field(result.params, wanted.first) == to_text(wanted.second); }) &&
+         std::ranges::all_of(at_least, [&](const auto& least) {
+           return number_field(result.params, least.first) >= number_field(at_least, least.first);
+         });
+}
+
+void Thresholds::add(const TomlTable& file) {
+  file.allow_only({"fatal_xids", "sources", "headline", "gpu", "expect"});
+  if (file.has("fatal_xids")) fatal_xids.clear();
+  for (const std::string& word : file.texts("fatal_xids")) {
+    const auto code = parse_integer(word);
+    if (!code) file.refuse("fatal_xids", fmt::format("'{}' is not an Xid number", word));
+    fatal_xids.insert(static_cast<int>(*code));
+  }
+  prepend(headlines, file.tables("headline"), read_headline);
+  prepend(gpus, file.tables("gpu"), read_gpu);
+  Strings ids;
+  for (const GpuModel& model : gpus) ids.push_back(model.id);
+  const Fields sources = file.fields("sources");
+  prepend(expectations, file.tables("expect"), [&](const TomlTable& table) {
+    Expectation expectation = read_expectation(table, sources);
+    if (std::ranges::find(ids, expectation.gpu) == ids.end()) {
+      table.refuse("gpu",
+                   fmt::format("no [[gpu]] has the id '{}'; {}", expectation.gpu, suggest(expectation.gpu, ids)));
+    }
+    // Otherwise a contract's figure would be read, and never applied.
+    const auto same_figure = [&](const Headline& headline) {
+      return headline.selector.benchmark == expectation.selector.benchmark &&
+             headline.selector.metric == expectation.selector.metric;
+    };
+    if (std::ranges::none_of(headlines, same_figure))
+      table.refuse("metric", "no [[headline]] has this benchmark and metric");
+    return expectation;
+  });
+}
+
+const Headline* Thresholds::headline_for(const Result& result) const {
+  const auto found =
+      std::ranges::find_if(headlines, [&](const Headline& headline) { return headline.selector.matches(result); });
+  return found == headlines.end() ? nullptr : &*found;
+}
+
+const Expectation* Thresholds::expectation_for(const Result& result) const {
+  if (result.backend == "cpu") return nullptr;
+  const Strings name_words = words_of(text_field(result.context, "device"));
+  const auto found = std::ranges::find_if(expectations, [&](const Expectation& expectation) {
+    return expectation.selector.matches(result) && std::ranges::any_of(gpus, [&](const GpuModel& model) {
+             return model.id == expectation.gpu && is_model(model, name_words);
+           });
+  });
+  return found == expectations.end() ? nullptr : &*found;
+}
+
+Thresholds load_thresholds(const Path& etc_dir, const std::vector<Path>& extra_files) {
+  Thresholds thresholds;
+  thresholds.add(TomlTable::load(etc_dir / "thresholds.toml"));
+  thresholds.add(TomlTable::load(etc_dir / "gpus.toml"));
+  for (const Path& file : extra_files) thresholds.add(TomlTable::load(file));
+  return thresholds;
+}
+
+}  // namespace shakedown::judge

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/records.hpp"
+#include "core/toml_table.hpp"
+
+// The data that results are judged against. docs/verdict.md describes the files.
+namespace shakedown::judge {
+
+/// Picks out results by what they measured.
+struct Selector {
+  std::string benchmark;
+  std::string metric;
+  /// Parameters that must be equal, and those that must be at least this.
+  Fields where;
+  Fields at_least;
+
+  [[nodiscard]] bool matches(const Result& result) const;
+};
+
+/// A figure that the report leads with, and how far below its peers one part may be. Higher is better.
+struct Headline {
+  Selector selector;
+  /// Of a sweep over this parameter, only the largest value is the headline.
+  std::string largest;
+  std::optional<double> warn_below_ratio;
+  std::optional<double> fail_below_ratio;
+  /// For a part that is below its peers, and one that is below its expected value.
+  std::string peer_check;
+  std::string expected_check;
+  std::string advice;
+};
+
+struct GpuModel {
+  std::string id;
+  /// The device's name must hold each of these words, and none of those.
+  Strings words;
+  Strings without_words;
+};
+
+struct Expectation {
+  std::string gpu;
+  Selector selector;
+  /// The published figure, and where it is from.
+  double value = 0;
+  std::string source;
+  std::optional<double> warn_below;
+  std::optional<double> fail_below;
+  /// The data sheet's peak. A result above it was measured wrongly.
+  std::optional<double> peak;
+};
+
+struct Thresholds {
+  std::vector<Headline> headlines;
+  std::vector<GpuModel> gpus;
+  std::vector<Expectation> expectations;
+  std::set<int> fatal_xids;
+
+  /// Adds a file's entries ahead of those already here. Throws InputError with the line at fault.
+  void add(const TomlTable& file);
+
+  /// Each is the first that matches, or null.
+  [[nodiscard]] const Headline* headline_for(const Result& result) const;
+  [[nodiscard]] const Expectation* expectation_for(const Result& result) const;
+};
+
+/// The built-in files in `etc_dir`, overridden by each of `extra_files` in turn.
+Thresholds load_thresholds(const Path& etc_dir, const std::vector<Path>& extra_files);
+
+}  // namespace shakedown::judge

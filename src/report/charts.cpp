@@ -1,0 +1,176 @@
+#include "report/charts.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/units.hpp"
+#include "report/wording.hpp"
+
+namespace shakedown::report {
+namespace {
+
+constexpr double kWidth = 460;
+constexpr double kHeight = 200;
+constexpr double kLeft = 88;
+constexpr double kRight = kWidth - 14;
+constexpr double kTop = 12;
+constexpr double kBottom = kHeight - 26;
+constexpr std::size_t kMaxDots = 256;
+constexpr std::size_t kMaxLabels = 5;
+
+std::string coordinate(double value) { return fmt::format("{:.1f}", value); }
+
+// 1, 2 or 5 times a power of ten, so that about four steps reach `highest`.
+double round_step(double highest) {
+  const double power = std::pow(10.0, std::floor(std::log10(highest / 4)));
+  for (const double factor : {1.0, 2.0, 5.0}) {
+    if (highest / (factor * power) <= 5) return factor * power;
+  }
+  return 10 * power;
+}
+
+// A plot whose y axis starts at zero, so that a small difference looks small. x runs from 0 to 1.
+class Plot {
+ public:
+  Plot(double highest, const std::string& unit) {
+    const double step = round_step(highest > 0 ? highest : 1);
+    const int steps = std::max(static_cast<int>(std::ceil(highest / step)), 1);
+    ceiling_ = steps * step;
+    for (int tick = 0; tick <= steps; ++tick) {
+      rule(tick * step, "grid");
+      body_ +=
+          element("text", {{"x", coordinate(kLeft - 6)}, {"y", coordinate(y(tick * step) + 4)}, {"text-anchor", "end"}},
+                  tick == 0 ? "0" : format_quantity(tick * step, unit));
+    }
+  }
+
+  void rule(double value, const std::string& style) {
+    body_ += element("path", {{"class", style}, {"d", fmt::format("M{} {:.1f}H{}", kLeft, y(value), kRight)}}, {});
+  }
+
+  void dot(double position, double value, std::string_view style, const std::string& tip) {
+    body_ += element(
+        "circle",
+        {{"class", std::string(style)}, {"cx", coordinate(x(position))}, {"cy", coordinate(y(value))}, {"r", "3.5"}},
+        element("title", tip));
+  }
+
+  void line(const std::vector<std::pair<double, double>>& points) {
+    std::string path;
+    for (const auto& [position, value] : points)
+      path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x(position), y(value));
+    body_ += element("path", {{"class", "curve"}, {"d", path}}, {});
+  }
+
+  void label(double position, const std::string& text) {
+    body_ += element(
+        "text", {{"x", coordinate(x(position))}, {"y", coordinate(kBottom + 17)}, {"text-anchor", "middle"}}, text);
+  }
+
+  [[nodiscard]] Markup figure(const std::string& title, const std::string& detail) const {
+    return element("figure", element("figcaption", element("b", title) + " " + detail) +
+                                 element("svg",
+                                         {{"viewBox", fmt::format("0 0 {} {}", kWidth, kHeight)},
+                                          {"role", "img"},
+                                          {"aria-label", title + ' ' + detail}},
+                                         body_));
+  }
+
+ private:
+  static double x(double position) { return kLeft + position * (kRight - kLeft); }
+  [[nodiscard]] double y(double value) const { return kBottom - value / ceiling_ * (kBottom - kTop); }
+
+  double ceiling_ = 1;
+  Markup body_;
+};
+
+double slot(std::size_t index, std::size_t count) {
+  return (static_cast<double>(index) + 0.5) / static_cast<double>(count);
+}
+
+std::string first_node(const judge::Point* point) {
+  return point->result().nodes.empty() ? "" : point->result().nodes.front();
+}
+
+Markup parts_chart(const judge::Series& series) {
+  std::vector<const judge::Point*> points;
+  for (const judge::Point& point : series.points) points.push_back(&point);
+  std::ranges::stable_sort(points, NaturalOrder{}, first_node);
+  const std::string& unit = series.example().unit;
+  Plot plot(std::max(series.spread.max, series.expected ? series.expected->value : 0), unit);
+  if (series.expected) plot.rule(series.expected->value, "expected");
+
+  // In a large cluster a dot stands for the slowest of its neighbours, so that no slow part is hidden.
+  const std::size_t stride = (points.size() + kMaxDots - 1) / kMaxDots;
+  for (std::size_t first = 0; first < points.size(); first += stride) {
+    const auto begin = points.begin() + static_cast<std::ptrdiff_t>(first);
+    const judge::Point& slowest = **std::ranges::min_element(
+        begin, begin + static_cast<std::ptrdiff_t>(std::min(stride, points.size() - first)), {}, &judge::Point::value);
+    plot.dot(slot(first, points.size()), slowest.value, to_text(slowest.status),
+             part_measured(slowest.result()) + ": " + format_quantity(slowest.value, unit));
+  }
+  const std::size_t labels = std::min<std::size_t>(points.size(), 4);
+  std::string previous;
+  for (std::size_t label = 0; label < labels; ++label) {
+    const auto index = static_cast<std::size_t>(slot(label, labels) * static_cast<double>(points.size()));
+    if (std::exchange(previous, first_node(points[index])) != first_node(points[index]))
+      plot.label(slot(index, points.size()), previous);
+  }
+  return plot.figure(series.test,
+                     fmt::format("{}{}{}{}", figure_name(series), series.example().simulated ? " (simulated)" : "",
+                                 series.expected ? "; dashed: expected" : "",
+                                 stride > 1 ? fmt::format("; each dot is the slowest of {}", stride) : ""));
+}
+
+// The whole sweep whose largest size is `series`: the median over its parts at each size.
+Markup sweep_chart(const judge::Series& series, const judge::Judgement& judgement) {
+  const Result& example = series.example();
+  std::map<double, std::vector<double>> values_by_bytes;
+  for (const auto& [result, attempt] : judgement.results) {
+    if (attempt->test != series.test || result->metric != example.metric || !result->value) continue;
+    Fields params = result->params;
+    params["bytes"] = example.params.at("bytes");
+    const double bytes = number_field(result->params, "bytes").value_or(0);
+    if (bytes > 0 && params == example.params) values_by_bytes[bytes].push_back(*result->value);
+  }
+  if (values_by_bytes.size() < 2) return {};
+  const double low = std::log(values_by_bytes.begin()->first);
+  const double high = std::log(values_by_bytes.rbegin()->first);
+  std::vector<std::pair<double, double>> curve;
+  double highest = series.expected ? series.expected->value : 0;
+  for (const auto& [bytes, values] : values_by_bytes) {
+    curve.emplace_back(0.04 + 0.91 * (std::log(bytes) - low) / (high - low), median(values));
+    highest = std::max(highest, curve.back().second);
+  }
+  Plot plot(highest, example.unit);
+  if (series.expected) plot.rule(series.expected->value, "expected");
+  plot.line(curve);
+  const std::size_t label_stride = (curve.size() + kMaxLabels - 1) / kMaxLabels;
+  std::size_t index = 0;
+  for (const auto& entry : values_by_bytes) {
+    const auto [position, value] = curve[index++];
+    const std::string size = format_bytes(static_cast<std::uint64_t>(entry.first));
+    plot.dot(position, value, "pass", size + ": " + format_quantity(value, example.unit));
+    if ((curve.size() - index) % label_stride == 0) plot.label(position, size);
+  }
+  return plot.figure(
+      series.test,
+      fmt::format("{} by message size, {} ranks{}{}", example.metric, text_field(example.params, "ranks"),
+                  series.points.size() > 1 ? ", median node" : "", example.simulated ? " (simulated)" : ""));
+}
+
+}  // namespace
+
+Markup charts(const judge::Judgement& judgement) {
+  Markup figures;
+  for (const judge::Series& series : judgement.series) {
+    if (series.points.size() > 1) figures += parts_chart(series);
+    if (series.example().params.contains("bytes")) figures += sweep_chart(series, judgement);
+  }
+  return figures;
+}
+
+}  // namespace shakedown::report

@@ -1,0 +1,229 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/time.hpp"
+#include "core/units.hpp"
+#include "report/charts.hpp"
+#include "report/report.hpp"
+#include "report/style.hpp"
+#include "report/wording.hpp"
+
+namespace shakedown::report {
+namespace {
+
+// Beyond these, a page stops being readable. report.json has everything.
+constexpr std::size_t kMaxFindings = 200;
+constexpr std::size_t kMaxNodeRows = 256;
+
+using Row = std::vector<Markup>;
+
+Markup classed(std::string_view tag, std::string_view style, const Markup& content) {
+  return element(tag, {{"class", std::string(style)}}, content);
+}
+
+Markup note(const Markup& content) { return classed("p", "soft", content); }
+
+Markup badge(Status status) { return classed("span", fmt::format("badge {}", to_text(status)), to_text(status)); }
+
+Markup section(const char* title, const Markup& content) {
+  return content.html().empty() ? content : element("section", element("h2", title) + content);
+}
+
+// The first row holds the headings.
+Markup table(const std::vector<Row>& rows, std::string_view style = "") {
+  Markup body;
+  for (const Row& row : rows) {
+    Markup cells;
+    for (const Markup& cell : row) cells += element(&row == rows.data() ? "th" : "td", cell);
+    body += element("tr", cells);
+  }
+  return rows.size() < 2 ? Markup() : classed("div", "scroll", classed("table", style, body));
+}
+
+Markup banner(const run::Run& run, const judge::Judgement& judgement) {
+  const run::Plan& plan = run.plan;
+  const std::string where =
+      plan.local ? "one host, without Slurm"
+                 : fmt::format("{}partition {}", plan.cluster.empty() ? "" : "cluster " + plan.cluster + ", ",
+                               plan.placement.partition);
+  const std::string_view verdict = to_text(judgement.verdict);
+  Markup markup = classed("header", verdict,
+                          element("h1", verdict) + classed("p", "summary", judgement.summary) +
+                              element("p", fmt::format("Shakedown profile {}, on {}, begun {}", plan.profile, where,
+                                                       format_utc(plan.created_unix_s))));
+  if (judgement.simulated) markup += classed("p", "simulated", fmt::format("Simulated. {}", kSimulatedNotice));
+  return markup;
+}
+
+Markup findings(const std::vector<Finding>& list) {
+  Markup markup;
+  for (std::size_t index = 0; index < std::min(list.size(), kMaxFindings); ++index) {
+    const Finding& finding = list[index];
+    const Markup heading = badge(finding.status) + " " + element("b", part_named(finding)) + " " +
+                           classed("span", "soft", finding.check + (finding.simulated ? " (simulated)" : ""));
+    Markup body = element("p", heading) + element("p", finding.reason);
+    if (!finding.advice.empty()) body += element("p", element("b", "Next: ") + finding.advice);
+    Fields evidence = finding.evidence;
+    // The reason has these in readable units.
+    std::erase_if(evidence, [](const auto& field) {
+      return std::holds_alternative<double>(field.second) || field.first == "tests";
+    });
+    if (!evidence.empty()) body += note(to_text(evidence));
+    markup += classed("div", fmt::format("finding {}", to_text(finding.status)), body);
+  }
+  if (list.size() > kMaxFindings) markup += note(fmt::format("report.json has {} more.", list.size() - kMaxFindings));
+  return markup;
+}
+
+Markup headlines(const judge::Judgement& judgement) {
+  std::vector<Row> rows;
+  for (const Strings& row : headline_table(judgement)) rows.emplace_back(row.begin(), row.end());
+  std::map<std::string, NodeSet> tests_by_source;
+  for (const judge::Series& series : judgement.series) {
+    if (series.expected) tests_by_source[series.expected->source].insert(series.test);
+  }
+  Markup markup = table(rows, "figures");
+  for (const auto& [source, tests] : tests_by_source)
+    markup += note(fmt::format("Expected for {}: {}", join({tests.begin(), tests.end()}, ", "), source));
+  if (std::ranges::any_of(judgement.series, [](const judge::Series& series) { return !series.expected; })) {
+    markup += note("A dash: no expected value is known, so the parts were compared only with each other.");
+  }
+  return markup;
+}
+
+std::string gpus_of(const judge::NodeSummary& node) {
+  if (node.record == nullptr || !node.record->gpus_unknown.empty()) return "unknown";
+  return node.record->gpus.empty() ? "none"
+                                   : fmt::format("{} × {}", node.record->gpus.size(), node.record->gpus.front().name);
+}
+
+Markup nodes(const judge::Judgement& judgement) {
+  std::vector<const judge::NodeSummary*> shown;
+  for (const judge::NodeSummary& node : judgement.nodes) shown.push_back(&node);
+  std::ranges::stable_sort(shown, std::greater{}, &judge::NodeSummary::status);
+  shown.resize(std::min(shown.size(), kMaxNodeRows));
+
+  std::vector<Row> rows{{"Node", "Status", "GPUs"}};
+  for (const judge::NodeSummary* node : shown)
+    rows.push_back({element("b", node->name), badge(node->status), gpus_of(*node)});
+  for (const judge::Series& series : judgement.series) {
+    if (series.example().nodes.size() != 1) continue;
+    std::map<std::string, const judge::Point*> slowest_by_node;
+    for (const judge::Point& point : series.points) {
+      const judge::Point*& slowest = slowest_by_node[join(point.result().nodes, ",")];
+      if (slowest == nullptr || point.value < slowest->value) slowest = &point;
+    }
+    rows.front().push_back(element("span", {{"title", figure_name(series)}}, series.test));
+    for (std::size_t index = 0; index < shown.size(); ++index) {
+      const judge::Point* point = slowest_by_node[shown[index]->name];
+      rows[index + 1].push_back(point == nullptr ? Markup("-")
+                                                 : classed("span", to_text(point->status),
+                                                           format_quantity(point->value, series.example().unit)));
+    }
+  }
+  return table(rows, "figures") +
+         note(fmt::format("Each figure is that of the node's slowest part. A dash: not measured.{}",
+                          shown.size() < judgement.nodes.size()
+                              ? fmt::format(" These are the worst {} of {} nodes; report.json has all.", shown.size(),
+                                            judgement.nodes.size())
+                              : ""));
+}
+
+Markup history(const judge::Judgement& judgement) {
+  Markup markup;
+  for (const judge::PastRound& past : judgement.history) {
+    markup += element("h3", fmt::format("Round {} ({}, {}) was {}", past.round.number, past.round.kind,
+                                        format_utc(past.round.started_unix_s), to_text(past.verdict)));
+    markup += findings(past.findings);
+  }
+  return markup;
+}
+
+Markup tasks(const run::Run& run) {
+  std::vector<Row> rows{{"Job", "Test", "Nodes", "State", "Time", "Command"}};
+  for (const run::Attempt& attempt : run.attempts) {
+    const Markup detail = attempt.start
+                              ? element("code", quote_command(attempt.start->command))
+                              : Markup(attempt.withdrawn.empty() ? "" : "Taken back, since " + attempt.withdrawn);
+    rows.push_back(
+        {attempt.job_id, attempt.test, compress_hostlist(attempt.nodes), task_state(run, attempt),
+         attempt.start && attempt.end ? format_duration(attempt.end->time_unix_s - attempt.start->time_unix_s) : "",
+         detail});
+  }
+  return element("details", element("summary", count_of(run.attempts.size(), "task")) + table(rows));
+}
+
+Markup method(const run::Run& run, const judge::Judgement& judgement) {
+  const run::Plan& plan = run.plan;
+  std::map<std::string, NodeSet> seen;
+  for (const judge::StandingResult& standing : judgement.results) {
+    for (const char* key : {"device", "library", "mpi", "transport", "file_system"})
+      seen[key].insert(text_field(standing.result->context, key));
+  }
+  for (const judge::NodeSummary& node : judgement.nodes) {
+    if (node.record != nullptr) seen["versions"].insert(to_text(node.record->versions));
+  }
+  for (const run::Attempt& attempt : run.attempts) {
+    for (const auto& [name, value] : attempt.start.value_or(run::TaskStart{}).environment)
+      seen["environment"].insert(fmt::format("{}={}", name, value));
+    for (const JobRecord& record : attempt.records.jobs) seen["sources"].insert(record.source);
+  }
+  for (const run::Group& group : plan.groups) seen["nodes"].insert(describe(group));
+  for (const run::Round& round : run.rounds) {
+    for (const auto& [old_name, new_name] : round.replaced)
+      seen["nodes"].insert(fmt::format("{} replaced by {}", old_name, new_name));
+  }
+  const auto all = [&](const char* key) {
+    seen[key].erase("");
+    return join({seen[key].begin(), seen[key].end()}, "; ");
+  };
+  const std::vector<std::pair<const char*, std::string>> facts{
+      {"Run", fmt::format("{}, by Shakedown {}", plan.run_id, plan.version)},
+      {"Submitting job", std::string(trim(plan.planner_job_id + ' ' + plan.label))},
+      {"Nodes", all("nodes")},
+      {"Account", plan.placement.account},
+      {"QOS", plan.placement.qos},
+      {"Reservation", plan.placement.reservation},
+      {"Devices", all("device")},
+      {"Versions", all("versions")},
+      {"Libraries", all("library")},
+      {"MPI", all("mpi")},
+      {"Transport", all("transport")},
+      {"File systems", all("file_system")},
+      {"Launcher",
+       std::string(trim(plan.site.launcher + ' ' +
+                        quote_command(plan.site.launcher == "srun" ? plan.site.srun_args : plan.site.mpirun_args)))},
+      {"Modules", plan.site.modules.empty() ? "none" : join(plan.site.modules, " ")},
+      {"Container image", plan.site.container_image},
+      {"Environment", all("environment")},
+      {"Node state from", all("sources")}};
+  std::vector<Row> rows{{"Setting", "Value"}};
+  for (const auto& [name, value] : facts) {
+    if (!value.empty()) rows.push_back({name, value});
+  }
+  return table(rows) + tasks(run);
+}
+
+}  // namespace
+
+std::string to_html(const run::Run& run, const judge::Judgement& judgement) {
+  const Markup figures = charts(judgement);
+  const Markup head =
+      Markup::trusted(
+          R"(<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">)"
+          R"(<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">)") +
+      element("title", fmt::format("Shakedown: {}", to_text(judgement.verdict))) +
+      element("style", Markup::trusted(std::string(kStyleSheet)));
+  const Markup body = banner(run, judgement) + section("Findings", findings(judgement.findings)) +
+                      section("Nodes", nodes(judgement)) + section("Headline figures", headlines(judgement)) +
+                      section("Charts", figures.html().empty() ? figures : classed("div", "charts", figures)) +
+                      section("Earlier rounds", history(judgement)) +
+                      section("How it was measured", method(run, judgement));
+  return "<!DOCTYPE html>\n" + element("html", {{"lang", "en"}}, element("head", head) + element("body", body)).html() +
+         '\n';
+}
+
+}  // namespace shakedown::report

@@ -1,0 +1,98 @@
+#include <map>
+
+#include "report/report.hpp"
+#include "report/wording.hpp"
+#include "run/run_json.hpp"
+
+namespace shakedown::report {
+namespace {
+
+Json results_of(const judge::Judgement& judgement) {
+  std::map<const Result*, Json> comparisons;
+  for (const judge::Series& series : judgement.series) {
+    for (const judge::Point& point : series.points) {
+      Json& comparison =
+          comparisons[point.measured.result] = {{"status", point.status}, {"peer_median", point.peer_median}};
+      if (!series.expected) continue;
+      comparison["expected"] = series.expected->value;
+      comparison["expected_source"] = series.expected->source;
+      comparison["warn_below"] = series.expected->warn_below;
+      comparison["fail_below"] = series.expected->fail_below;
+    }
+  }
+  Json results = Json::array();
+  for (const auto& [result, attempt] : judgement.results) {
+    Json& entry = results.emplace_back(*result);
+    entry["test"] = attempt->test;
+    entry["job_id"] = attempt->job_id;
+    if (const auto comparison = comparisons.find(result); comparison != comparisons.end())
+      entry["comparison"] = comparison->second;
+  }
+  return results;
+}
+
+Json tasks_of(const run::Run& run) {
+  Json tasks = Json::array();
+  for (const run::Attempt& attempt : run.attempts) {
+    const run::TaskState* state = run.state_of(attempt);
+    Json& task = tasks.emplace_back(state == nullptr ? run::TaskState{} : *state);
+    task.update({{"job_id", attempt.job_id},
+                 {"state", task_state(run, attempt)},
+                 {"test", attempt.test},
+                 {"round", attempt.round},
+                 {"nodes", Strings(attempt.nodes.begin(), attempt.nodes.end())},
+                 {"folder", attempt.folder},
+                 {"withdrawn", attempt.withdrawn},
+                 {"start", attempt.start},
+                 {"end", attempt.end}});
+  }
+  return tasks;
+}
+
+Json nodes_of(const judge::Judgement& judgement) {
+  Json nodes = Json::array();
+  for (const judge::NodeSummary& node : judgement.nodes) {
+    nodes.push_back({{"name", node.name},
+                     {"status", node.status},
+                     {"missing_tests", node.missing_tests},
+                     {"record", node.record == nullptr ? Json() : Json(*node.record)}});
+  }
+  return nodes;
+}
+
+Json history_of(const judge::Judgement& judgement) {
+  Json history = Json::array();
+  for (const judge::PastRound& past : judgement.history) {
+    history.push_back({{"round", past.round}, {"verdict", to_text(past.verdict)}, {"findings", past.findings}});
+  }
+  return history;
+}
+
+}  // namespace
+
+std::string to_json(const run::Run& run, const judge::Judgement& judgement) {
+  const run::Round& round = run.rounds.back();
+  return dump_json(tagged("report", {{"verdict", to_text(judgement.verdict)},
+                                     {"summary", judgement.summary},
+                                     {"simulated", judgement.simulated},
+                                     {"finished", round.collection.has_value()},
+                                     {"accounting", !run.plan.local && round.collection &&
+                                                        round.collection->accounting_unknown.empty()},
+                                     {"findings", judgement.findings},
+                                     {"results", results_of(judgement)},
+                                     {"tasks", tasks_of(run)},
+                                     {"nodes", nodes_of(judgement)},
+                                     {"round", round},
+                                     {"history", history_of(judgement)},
+                                     {"plan", run.plan}})) +
+         '\n';
+}
+
+std::string plan_to_json(const run::Plan& plan, const Strings& left_out, double expected_duration_s) {
+  Json object = tagged("plan", plan);
+  object["over_budget"] = left_out;
+  object["expected_duration_s"] = expected_duration_s;
+  return dump_json(object) + '\n';
+}
+
+}  // namespace shakedown::report

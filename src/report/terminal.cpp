@@ -1,0 +1,49 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "report/report.hpp"
+#include "report/wording.hpp"
+
+namespace shakedown::report {
+namespace {
+
+constexpr std::size_t kMaxFindings = 25;
+
+std::string to_upper(std::string_view text) {
+  std::string upper(text);
+  for (char& letter : upper) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return upper;
+}
+
+std::string findings_text(const std::vector<Finding>& findings) {
+  std::string text;
+  for (std::size_t index = 0; index < std::min(findings.size(), kMaxFindings); ++index) {
+    const Finding& finding = findings[index];
+    const std::string part = part_named(finding);
+    text += fmt::format("  {:<5}  {}{}{} [{}]\n", to_upper(to_text(finding.status)), printable(part),
+                        part.empty() ? "" : ": ", printable(finding.reason), printable(finding.check));
+    if (!finding.advice.empty()) text += fmt::format("         {}\n", printable(finding.advice));
+  }
+  if (findings.size() > kMaxFindings)
+    text += fmt::format("  and {} more, in the report\n", findings.size() - kMaxFindings);
+  return text;
+}
+
+}  // namespace
+
+std::string to_terminal(const judge::Judgement& judgement) {
+  // The verdict comes last, where a terminal leaves it in view.
+  std::string text;
+  if (!judgement.series.empty()) text += format_table(headline_table(judgement), "  ") + '\n';
+  if (!judgement.findings.empty()) text += findings_text(judgement.findings) + '\n';
+  for (const judge::PastRound& past : judgement.history) {
+    text +=
+        fmt::format("Round {} ({}) was {}.\n", past.round.number, printable(past.round.kind), to_text(past.verdict));
+  }
+  if (judgement.simulated) text += fmt::format("SIMULATED: {}\n", kSimulatedNotice);
+  return text + fmt::format("Verdict: {}. {}\n", to_upper(to_text(judgement.verdict)), printable(judgement.summary));
+}
+
+}  // namespace shakedown::report

@@ -1,0 +1,68 @@
+#include "report/wording.hpp"
+
+#include <fmt/core.h>
+
+#include "core/units.hpp"
+#include "run/coverage.hpp"
+
+namespace shakedown::report {
+
+std::string part_named(const Finding& finding) {
+  return std::string(trim(compress_hostlist(run::nodes_named(finding)) + ' ' + finding.component));
+}
+
+std::string part_measured(const Result& result) {
+  return part_named({.nodes = result.nodes, .component = result.component});
+}
+
+std::string figure_name(const judge::Series& series) {
+  const Result& result = series.example();
+  const Fields& params = result.params;
+  std::string name = result.metric;
+  if (params.contains("m")) {
+    name = fmt::format("{} {}x{}x{}", text_field(params, "dtype"), text_field(params, "m"), text_field(params, "n"),
+                       text_field(params, "k"));
+  }
+  if (const auto bytes = number_field(params, "bytes")) {
+    name +=
+        fmt::format(" at {}, {} ranks", format_bytes(static_cast<std::uint64_t>(*bytes)), text_field(params, "ranks"));
+  }
+  const std::string scope = text_field(params, "scope");
+  if (scope == "node") name += ", per node";
+  if (scope == "total") name += ", in total";
+  return name;
+}
+
+std::vector<Strings> headline_table(const judge::Judgement& judgement) {
+  std::vector<Strings> rows{{"Test", "Figure", "Parts", "Lowest", "Median", "Highest", "Expected", "Back end"}};
+  for (const judge::Series& series : judgement.series) {
+    const Result& example = series.example();
+    const auto quantity = [&](double value) { return format_quantity(value, example.unit); };
+    const bool several = series.points.size() > 1;
+    rows.push_back({series.test, figure_name(series), std::to_string(series.points.size()),
+                    several ? quantity(series.spread.min) : "", quantity(series.spread.median),
+                    several ? quantity(series.spread.max) : "",
+                    series.expected ? quantity(series.expected->value) : "-",
+                    example.simulated ? "simulated" : example.backend});
+  }
+  return rows;
+}
+
+std::string describe(const run::Group& group) {
+  const std::string nodes =
+      fmt::format("{} ({})", count_of(group.nodes.size(), "node"), compress_hostlist(group.nodes));
+  if (group.backend != "cuda") return nodes + " on the CPU back end";
+  return fmt::format(
+      "{} with {}{}", nodes,
+      count_of(static_cast<std::size_t>(group.gpus_per_node), group.gpu_type.empty() ? "GPU" : group.gpu_type + " GPU"),
+      group.nodes.size() > 1 ? " each" : "");
+}
+
+std::string task_state(const run::Run& run, const run::Attempt& attempt) {
+  const run::TaskState* state = run.state_of(attempt);
+  if (state != nullptr) return state->state;
+  // Accounting keeps no row for some tasks that were cancelled while pending.
+  return attempt.withdrawn.empty() ? "UNKNOWN" : "CANCELLED";
+}
+
+}  // namespace shakedown::report
