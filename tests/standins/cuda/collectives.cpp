@@ -14,6 +14,8 @@ using Purpose = Address::Purpose;
 
 constexpr double kLatencyS = 1e-3;
 constexpr double kBytesPerS = 0.5e9;
+/// A send up to this size fits a buffer, and does not wait for its receive.
+constexpr std::size_t kBufferedBytes = std::size_t{64} << 10;
 
 /// Starts every letter that carries data.
 struct Header {
@@ -161,14 +163,16 @@ class Transfers {
 
   bool try_to_finish(const Numbered& numbered) {
     const Transfer& transfer = numbered.transfer;
+    if (transfer.is_send && transfer.data.bytes() <= kBufferedBytes) return true;
     const Purpose awaited = transfer.is_send ? Purpose::kReceipt : Purpose::kSend;
     const std::optional<Letter> letter =
         collect({transfer.communicator->id, numbered.sequence, awaited, transfer.peer});
     if (!letter) return false;
     const Header ours = header_of(transfer);
     const auto theirs = value_at<Header>(letter->content);
-    slowdown_ = std::max({slowdown_, ours.slowdown, theirs.slowdown});
-    if (!transfer.is_send) write_to_peer(numbered, Purpose::kReceipt, bytes_of(ours));
+    slowdown_ = std::max(slowdown_, theirs.slowdown);
+    if (letter->content.size() > sizeof(Header) + kBufferedBytes)
+      write_to_peer(numbered, Purpose::kReceipt, bytes_of(ours));
     if (ours.call != theirs.call) {
       fail(*communicator_, ncclInvalidUsage, "simulated: a send and its receive differ in type or count");
     } else if (!transfer.is_send) {
@@ -182,7 +186,7 @@ class Transfers {
   std::vector<Ticket> tickets_;
   std::optional<double> start_s_;
   std::size_t sent_bytes_ = 0;
-  double slowdown_ = 1;
+  double slowdown_ = faults_of(*communicator_).slowdown;
 };
 
 }  // namespace

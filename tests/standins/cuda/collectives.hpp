@@ -95,7 +95,7 @@ struct Transfer {
   int peer = 0;
 };
 
-/// Sends and receives that progress together. A send is done only when its receive has run.
+/// Sends and receives that progress together. A large send is done only when its receive has run.
 Work transfer_work(const std::vector<Transfer>& transfers);
 
 }  // namespace shakedown::standin

@@ -111,8 +111,10 @@ void spoil(const Faults& faults, const device::Matrix& result) {
   const device::Matrix element = result.block(result.rows / 2, result.columns / 2, 1, 1);
   const bool is_real = result.type <= device::DataType::kBf16;
   if (faults.nan && is_real) store(element, 0, 0, std::numeric_limits<float>::quiet_NaN());
-  // In a floating-point number this is the exponent's highest bit.
-  if (faults.flip) static_cast<std::byte*>(element.data)[element_bytes(result.type) - 1] ^= std::byte{0x40};
+  if (!faults.flip) return;
+  // A high bit of the exponent that was clear, so that the error is larger than any tolerance for rounding.
+  std::uint8_t& top = static_cast<std::uint8_t*>(element.data)[element_bytes(result.type) - 1];
+  top = static_cast<std::uint8_t>(top ^ ((top & 0x40) == 0 ? 0x40 : 0x20));
 }
 
 void report(const Refusal& refusal) { fmt::print(stderr, "simulated CUDA refuses a call: {}\n", refusal.what()); }

@@ -45,12 +45,14 @@ bool has_mpi() {
 }
 
 void start_receiving() {
-  while (true) {
+  // A probe that finds nothing is also what makes MPI look for new messages.
+  for (int misses = 0; misses < 2;) {
     int found = 0;
     MPI_Message message = MPI_MESSAGE_NULL;
     MPI_Status status{};
     MPI_Improbe(MPI_ANY_SOURCE, kTag, MPI_COMM_WORLD, &found, &message, &status);
-    if (found == 0) return;
+    misses = found == 0 ? misses + 1 : 0;
+    if (found == 0) continue;
     int length = 0;
     MPI_Get_count(&status, MPI_CHAR, &length);
     Parcel& parcel = mailbox().incoming.emplace_back();
