@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <exception>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -51,7 +52,10 @@ class Watchdog {
     explicit Waiting(Watchdog& watchdog) : watchdog_(watchdog) { watchdog_.count_waits(1); }
     Waiting(const Waiting&) = delete;
     Waiting& operator=(const Waiting&) = delete;
-    ~Waiting() { watchdog_.count_waits(-1); }
+    /// An error that came out of the call is reported as met while waiting, since another rank may be its cause.
+    ~Waiting() {
+      if (std::uncaught_exceptions() == 0) watchdog_.count_waits(-1);
+    }
 
    private:
     Watchdog& watchdog_;

@@ -11,7 +11,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "device/backend.hpp"
+#include "device/cpu/host.hpp"
 
 namespace shakedown::bench::io {
 namespace {
@@ -64,7 +64,7 @@ std::optional<std::uint64_t> free_bytes(const Path& directory, const Mount& moun
   }
   if (!mount.is_memory()) return bytes;
   // Such a file system may offer more than the host or the job has.
-  const std::uint64_t memory_bytes = device::load_cpu_backend(1)->open(0)->memory().free_bytes;
+  const std::uint64_t memory_bytes = device::cpu::host_memory().free_bytes;
   return std::min(memory_bytes, bytes.value_or(memory_bytes));
 }
 

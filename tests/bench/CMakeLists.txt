@@ -2,12 +2,19 @@ if(NOT TARGET shakedown_harness)
   return()
 endif()
 
-add_library(io_faults MODULE io_faults.cpp)
-shakedown_configure(io_faults)
-target_link_libraries(io_faults PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(io_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standins)
+add_library(bench_faults MODULE faults.cpp)
+shakedown_configure(bench_faults)
+target_link_libraries(bench_faults PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(bench_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standins)
 
 shakedown_test(bench
-  SOURCES launch.cpp logic_test.cpp io_test.cpp
+  SOURCES launch.cpp logic_test.cpp device_test.cpp io_test.cpp
   USES bench_collectives bench_gemm bench_io)
-add_dependencies(bench_test io_faults shakedown-collectives shakedown-gemm shakedown-io)
+add_dependencies(bench_test bench_faults shakedown-collectives shakedown-gemm shakedown-io)
+if(TARGET backend-cuda-simulated)
+  add_dependencies(bench_test backend-cuda-simulated)
+endif()
+
+set(real_gpu SHAKEDOWN_TEST_BACKEND=cuda SHAKEDOWN_CUDA_BACKEND=${PROJECT_BINARY_DIR}/${SHAKEDOWN_LIB_DIR}/backend-cuda.so)
+add_test(NAME bench_gpu COMMAND bench_test --gtest_filter=Benchmarks/OnDevice.*)
+set_tests_properties(bench_gpu PROPERTIES TIMEOUT 600 ENVIRONMENT "${real_gpu}" LABELS gpu RESOURCE_LOCK gpu)

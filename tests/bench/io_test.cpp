@@ -10,10 +10,6 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-Environment fault(const std::string& name) {
-  return {{"LD_PRELOAD", build_dir() / "standins/libio_faults.so"}, {"SHAKEDOWN_TEST_IO_FAULT", name}};
-}
-
 /// Every test also shows that the benchmark leaves the folder as it found it.
 class Io : public testing::Test {
  protected:

@@ -11,11 +11,11 @@ namespace {
 
 constexpr int kLongestRunS = 200;
 
-/// Keeps a run off the network, the host's kernel log and GPUs' library, and any job that the tests run inside.
+/// Keeps a run away from the network, the host's kernel log and NVML, and any job that the tests run inside.
 Environment private_environment(const TempDir& folder) {
   Environment environment = current_environment();
   std::erase_if(environment, [](const auto& variable) {
-    return std::ranges::any_of(Strings{"SLURM", "PMI", "OMPI_", "SHAKEDOWN_"},
+    return std::ranges::any_of(Strings{"SLURM", "PMI", "OMPI_", "NCCL_", "SHAKEDOWN_"},
                                [&](const std::string& prefix) { return variable.first.starts_with(prefix); });
   });
   const std::string config = fmt::format("kernel_log = '{}'\n", folder.write("kmsg", "").string());
@@ -23,6 +23,11 @@ Environment private_environment(const TempDir& folder) {
                       {"SHAKEDOWN_NVML_LIBRARY", build_dir() / "standins/libnvidia-ml.so.1"},
                       {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
                       {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+                      {"NCCL_SOCKET_IFNAME", "lo"},
+                      {"NCCL_IB_DISABLE", "1"},
+                      {"OMPI_MCA_plm", "isolated"},
+                      {"OMPI_MCA_ess_singleton_isolated", "1"},
+                      {"OMPI_MCA_btl_vader_single_copy_mechanism", "none"},
                       {"OMPI_MCA_pml", "ob1"},
                       {"OMPI_MCA_btl", "self,vader"},
                       {"OMPI_MCA_oob_tcp_if_include", "lo"},
@@ -101,6 +106,10 @@ std::vector<Environment> on_nodes(const Strings& nodes) {
   std::vector<Environment> ranks;
   for (const std::string& node : nodes) ranks.push_back({{"SLURMD_NODENAME", node}});
   return ranks;
+}
+
+Environment fault(const std::string& name) {
+  return {{"LD_PRELOAD", build_dir() / "standins/libbench_faults.so"}, {"SHAKEDOWN_TEST_FAULT", name}};
 }
 
 int findings_during(const Ended& ended, const std::string& phase) {

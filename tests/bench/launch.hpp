@@ -38,6 +38,9 @@ struct Launch {
 /// A rank on each of these nodes, which may repeat.
 std::vector<Environment> on_nodes(const Strings& nodes);
 
+/// The environment that plants one of the faults in faults.cpp.
+Environment fault(const std::string& name);
+
 /// How many of the findings kept were made during `phase`.
 int findings_during(const Ended& ended, const std::string& phase);
 
