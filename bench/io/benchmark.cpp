@@ -198,6 +198,7 @@ void measure(Session& session, const Settings& settings) {
   Share share;
   find_file_system(session, settings, share);
   do_share(session, settings, share);
+  session.begin_phase("the merging of the results");
   report_total(session, settings, share);
   if (session.world().nodes().size() > 1) report_nodes(session, settings, share);
 }
