@@ -7,6 +7,10 @@ head_name() { if $isolated; then echo head; else echo localhost; fi; }
 
 head_address() { echo "${address:-127.0.0.1}"; }
 
+# Munge takes the second node that shows it a job's credential for a replay. The distributions build Slurm with
+# --enable-multiple-slurmd, which lets that pass, but a site's own build seldom has it.
+nodes_need_own_munge() { [[ $slurmd != "$UNPACKED_DIR"/* ]]; }
+
 base_lines() {
   cat <<END
 ClusterName=sandbox
@@ -45,6 +49,7 @@ ReturnToService=1
 KillWait=5
 END
   [[ ! -e $dir/links/plugins ]] || echo "PluginDir=$home/links/plugins"
+  if nodes_need_own_munge; then echo DebugFlags=NO_CONF_HASH; fi
   [[ $gpu_mode != real ]] || echo "TaskProlog=$home/hooks/select-gpus"
   if ! $isolated && [[ $address ]]; then echo "CommunicationParameters=NoInAddrAny,NoCtldInAddrAny"; fi
 }
@@ -117,6 +122,15 @@ write_slurm_conf() {
     2[23].*) echo CgroupPlugin=cgroup/v1 ;;
     *) echo CgroupPlugin=disabled ;;
   esac >"$dir/cgroup.conf"
+}
+
+write_node_confs() {
+  nodes_need_own_munge || return 0
+  local node
+  for node in "${NODES[@]}"; do
+    sed "/^AuthInfo=/s/munge.socket/$node-&/" "$dir/slurm.conf" >"$dir/nodes/$node/slurm.conf"
+    ln -s ../../{{gres,cgroup,topology}.conf,shakedown.toml} "$dir/nodes/$node/"
+  done
 }
 
 write_slurmdbd_conf() {

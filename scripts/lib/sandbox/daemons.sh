@@ -35,12 +35,20 @@ is_listening() {
   grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$2") [0-9A-F:]+ 0A " "/proc/$(pid_of "$1")/net"/tcp{,6}
 }
 
-start_munge() {
-  head -c 128 /dev/urandom | install -m 600 /dev/stdin "$dir/private/munge.key"
+# start_munged NAME SOCKET
+start_munged() {
   # --force accepts a folder under one that others can write to, such as /tmp.
-  launch_service munged "$munged" --foreground --force --key-file="$home/private/munge.key" \
-    --socket="$home/run/munge.socket" --seed-file="$home/private/munge.seed" --pid-file="$home/run/munged.lock"
-  await munged test -S "$dir/run/munge.socket"
+  launch_service "$1" "$munged" --foreground --force --key-file="$home/private/munge.key" \
+    --socket="$home/run/$2" --seed-file="$home/private/$1.seed" --pid-file="$home/run/$1.lock"
+  await "$1" test -S "$dir/run/$2"
+}
+
+start_munge() {
+  local node
+  head -c 128 /dev/urandom | install -m 600 /dev/stdin "$dir/private/munge.key"
+  start_munged munged munge.socket
+  nodes_need_own_munge || return 0
+  for node in "${NODES[@]}"; do start_munged "$node-munged" "$node-munge.socket"; done
 }
 
 # The database has no port, and its socket lies in a folder that only we can enter, so it needs no passwords.
@@ -81,7 +89,11 @@ give_user_an_account() {
   slurm_client sacctmgr --immediate add user "$(id -un)" account=root >/dev/null
 }
 
-start_slurmd() { launch_on "$1" "$1" "${1#n}" "$slurmd" -D -N "$1" -d "$slurmstepd"; }
+start_slurmd() {
+  local folder=$home
+  if nodes_need_own_munge; then folder=$home/nodes/$1; fi
+  launch_on "$1" "$1" "${1#n}" "$slurmd" -D -N "$1" -d "$slurmstepd" -f "$folder/slurm.conf"
+}
 
 slurmd_is_listening() { is_listening "$1" $((first_port + 1 + ${1#n})); }
 

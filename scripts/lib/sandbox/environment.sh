@@ -54,7 +54,7 @@ forget_other_cluster() {
 }
 
 load_environment() {
-  [[ ${SLURM_CONF-} == "$home/slurm.conf" ]] || forget_other_cluster
+  [[ ${SLURM_CONF-} == "$home"/*slurm.conf ]] || forget_other_cluster
   # shellcheck source=/dev/null
   source "$dir/environment"
 }
