@@ -2,7 +2,7 @@
 
 function(shakedown_add_to_groups folder)
   get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
-  list(REMOVE_ITEM targets programs standins)
+  list(FILTER targets EXCLUDE REGEX "^(programs|standins|.*_test)$")
   file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${folder})
   if(targets AND name MATCHES "^tests/standins")
     add_dependencies(standins ${targets})
