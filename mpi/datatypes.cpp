@@ -10,7 +10,7 @@ namespace {
 using device::DataType;
 
 template <DataType kType, Reduction kReduction>
-void combine(void* from, void* into, int* count, MPI_Datatype* /*type*/) {  // NOLINT(readability-non-const-parameter)
+void combine(void* from, void* into, int* count, MPI_Datatype* /*type*/) {
   const int end = *count;
   for (int index = 0; index < end; ++index) {
     const auto left = device::load<float>(from, kType, index);

@@ -34,7 +34,7 @@ void* cuda_module_symbol(const char* name) {
     throw RunError(fmt::format(
         "cannot load the CUDA back end: {}. The CUDA and NCCL libraries that it was built with must be on this node: "
         "load the site's modules or set LD_LIBRARY_PATH",
-        printable(dlerror())));  // NOLINT(concurrency-mt-unsafe): glibc keeps the message per thread
+        printable(dlerror())));
   }
   // C++ objects cross this boundary, so both sides must come from the same sources.
   auto* module_version =

@@ -66,12 +66,12 @@ double tolerance_of(const GemmTypes& types) {
 
 class DeviceTest : public testing::Test {
  protected:
-  Span span(DataType type, std::int64_t count) { return buffers.emplace_back(device->allocate(type, count)).span(); }
+  Span span(DataType type, std::int64_t count) { return buffers_.emplace_back(device_->allocate(type, count)).span(); }
 
   /// Inside a larger array when there is a margin, and so neither packed nor well aligned.
   Matrix random(DataType type, std::int64_t rows, std::int64_t columns, Order order, std::int64_t margin = 0) {
     const Span memory = span(type, (rows + margin) * (columns + margin));
-    device->launch(FillNormal{.target = memory, .seed = buffers.size()}, *stream);
+    device_->launch(FillNormal{.target = memory, .seed = buffers_.size()}, *stream_);
     return memory.matrix(rows + margin, columns + margin, order).block(margin, margin, rows, columns);
   }
 
@@ -80,12 +80,12 @@ class DeviceTest : public testing::Test {
     HostMatrix values = host(matrix);
     for (double& value : values.values) value /= static_cast<double>(size);
     for (std::int64_t index = 0; index < size; ++index) values(index, index) += 2;
-    upload(*device, values.values, matrix, *stream);
+    upload(*device_, values.values, matrix, *stream_);
     return matrix;
   }
 
-  HostMatrix host(const Matrix& matrix) { return {matrix.rows, matrix.columns, download(*device, matrix, *stream)}; }
-  Values host(Span values) { return download(*device, values, *stream); }
+  HostMatrix host(const Matrix& matrix) { return {matrix.rows, matrix.columns, download(*device_, matrix, *stream_)}; }
+  Values host(Span values) { return download(*device_, values, *stream_); }
 
   Values expected_of(const Gemm& gemm) {
     Values expected = product_of(host(gemm.a), host(gemm.b)).values;
@@ -97,9 +97,9 @@ class DeviceTest : public testing::Test {
   }
 
   void expect_planned_product(const Gemm& gemm, Tuning tuning) {
-    const auto plan = device->plan_gemm(gemm, tuning, *stream);
+    const auto plan = device_->plan_gemm(gemm, tuning, *stream_);
     const Values expected = expected_of(gemm);
-    plan->run(*stream);
+    plan->run(*stream_);
     EXPECT_THAT(host(gemm.c).values, Pointwise(DoubleNear(tolerance_of(gemm.types())), expected));
   }
 
@@ -109,20 +109,20 @@ class DeviceTest : public testing::Test {
                                  {DataType::kFp16, DataType::kFp32},       {DataType::kBf16, DataType::kBf16},
                                  {DataType::kBf16, DataType::kFp32}};
     std::erase_if(types,
-                  [&](const auto& one) { return device->gemm_support(one).level == Support::Level::kUnsupported; });
+                  [&](const auto& one) { return device_->gemm_support(one).level == Support::Level::kUnsupported; });
     EXPECT_GE(types.size(), 4);
     return types;
   }
 
-  std::unique_ptr<Backend> backend = test::backend_under_test();
-  std::unique_ptr<Device> device = backend->open(0);
-  std::unique_ptr<Stream> stream = device->make_stream();
-  std::vector<Buffer> buffers;
+  std::unique_ptr<Backend> backend_ = test::backend_under_test();
+  std::unique_ptr<Device> device_ = backend_->open(0);
+  std::unique_ptr<Stream> stream_ = device_->make_stream();
+  std::vector<Buffer> buffers_;
 };
 
 TEST_F(DeviceTest, DescribesItself) {
-  const DeviceInfo& info = device->info();
-  EXPECT_EQ(info.backend, backend->name());
+  const DeviceInfo& info = device_->info();
+  EXPECT_EQ(info.backend, backend_->name());
   EXPECT_EQ(info.simulated, contains(environment_value("SHAKEDOWN_CUDA_BACKEND"), "simulated"));
   EXPECT_NE(info.name, "");
   EXPECT_THAT(info.library, testing::ContainsRegex("^(OpenBLAS|cuBLASLt) [0-9]+\\.[0-9]+"));
@@ -130,19 +130,19 @@ TEST_F(DeviceTest, DescribesItself) {
     EXPECT_THAT(info.uuid, testing::MatchesRegex("GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"));
     EXPECT_THAT(info.pci, testing::MatchesRegex("[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}"));
   }
-  const MemoryInfo memory = device->memory();
+  const MemoryInfo memory = device_->memory();
   EXPECT_GT(memory.free_bytes, 0);
   EXPECT_LE(memory.free_bytes, memory.total_bytes);
-  EXPECT_THAT(error_from([&] { backend->open(backend->device_count()); }), HasSubstr("there is no"));
+  EXPECT_THAT(error_from([&] { backend_->open(backend_->device_count()); }), HasSubstr("there is no"));
 }
 
 TEST_F(DeviceTest, RefusesMoreMemoryThanItHasAndCarriesOn) {
-  EXPECT_THAT(error_from([&] { device->allocate(DataType::kUint8, std::int64_t{1} << 50); }),
-              AllOf(HasSubstr(device->info().label()), HasSubstr("out of memory")));
-  EXPECT_THROW(device->allocate(DataType::kFp64, std::int64_t{1} << 62), std::invalid_argument);
+  EXPECT_THAT(error_from([&] { device_->allocate(DataType::kUint8, std::int64_t{1} << 50); }),
+              AllOf(HasSubstr(device_->info().label()), HasSubstr("out of memory")));
+  EXPECT_THROW(device_->allocate(DataType::kFp64, std::int64_t{1} << 62), std::invalid_argument);
   const Span three = span(DataType::kInt32, 3);
   EXPECT_EQ(reinterpret_cast<std::uintptr_t>(three.data) % 256, 0);
-  device->launch(FillConstant{three, 7}, *stream);
+  device_->launch(FillConstant{three, 7}, *stream_);
   EXPECT_THAT(host(three), ElementsAre(7, 7, 7));
   EXPECT_THAT(host(span(DataType::kFp32, 0)), testing::IsEmpty());
 }
@@ -152,47 +152,47 @@ TEST_F(DeviceTest, CopiesBetweenEveryKindOfMemory) {
   std::vector<float> result(2);
   const Span first = span(DataType::kFp32, 4);
   const Span second = span(DataType::kFp32, 2);
-  const Buffer pinned = device->allocate(DataType::kFp32, 2, Placement::kPinnedHost);
-  device->copy(host_span(source), first, *stream);
-  device->copy(first.slice(1, 2), pinned.span(), *stream);
-  device->copy(pinned.span(), second, *stream);
-  device->copy(second, first.slice(2, 2), *stream);
-  device->copy(second, host_span(result), *stream);
-  stream->synchronize();
+  const Buffer pinned = device_->allocate(DataType::kFp32, 2, Placement::kPinnedHost);
+  device_->copy(host_span(source), first, *stream_);
+  device_->copy(first.slice(1, 2), pinned.span(), *stream_);
+  device_->copy(pinned.span(), second, *stream_);
+  device_->copy(second, first.slice(2, 2), *stream_);
+  device_->copy(second, host_span(result), *stream_);
+  stream_->synchronize();
   EXPECT_THAT(result, ElementsAre(2, 3));
   EXPECT_EQ(static_cast<float*>(pinned.span().data)[1], 3);
   EXPECT_THAT(host(first), ElementsAre(1, 2, 2, 3));
-  EXPECT_THROW(device->copy(first, second, *stream), std::invalid_argument);
+  EXPECT_THROW(device_->copy(first, second, *stream_), std::invalid_argument);
 }
 
 TEST_F(DeviceTest, EventsOrderWorkAcrossStreams) {
-  const auto urgent = device->make_stream(Priority::kHigh);
-  const auto filled = device->make_event();
-  const auto copied = device->make_event();
+  const auto urgent = device_->make_stream(Priority::kHigh);
+  const auto filled = device_->make_event();
+  const auto copied = device_->make_event();
   const Span shared = span(DataType::kInt32, 1);
   const Span seen = span(DataType::kInt32, 20);
   Values expected;
   for (int turn = 0; turn < seen.count; ++turn) {
     urgent->wait(*copied);
-    device->launch(FillConstant{shared, expected.emplace_back(turn)}, *urgent);
+    device_->launch(FillConstant{shared, expected.emplace_back(turn)}, *urgent);
     urgent->record(*filled);
-    stream->wait(*filled);
-    device->copy(shared, seen.slice(turn, 1), *stream);
-    stream->record(*copied);
+    stream_->wait(*filled);
+    device_->copy(shared, seen.slice(turn, 1), *stream_);
+    stream_->record(*copied);
   }
   EXPECT_EQ(host(seen), expected);
 }
 
 TEST_F(DeviceTest, EventsTimeTheWorkBetweenThem) {
-  const auto start = device->make_event();
-  const auto middle = device->make_event();
-  const auto end = device->make_event();
-  stream->record(*start);
-  EXPECT_THAT(error_from([&] { end->seconds_since(*start); }), HasSubstr(device->info().label()));
+  const auto start = device_->make_event();
+  const auto middle = device_->make_event();
+  const auto end = device_->make_event();
+  stream_->record(*start);
+  EXPECT_THAT(error_from([&] { end->seconds_since(*start); }), HasSubstr(device_->info().label()));
   random(DataType::kFp32, 300, 300, kRows);
-  stream->record(*middle);
+  stream_->record(*middle);
   random(DataType::kFp32, 300, 300, kRows);
-  stream->record(*end);
+  stream_->record(*end);
   EXPECT_GT(middle->seconds_since(*start), 0);
   EXPECT_GT(end->seconds_since(*start), middle->seconds_since(*start));
 }
@@ -200,7 +200,7 @@ TEST_F(DeviceTest, EventsTimeTheWorkBetweenThem) {
 TEST_F(DeviceTest, NormalFillsAreNormalAndFollowTheirSeed) {
   const Span left = span(DataType::kBf16, 100'001);
   const Span right = span(DataType::kBf16, left.count);
-  device->launch(FillNormal{.target = left, .seed = 1, .deviation = 2}, *stream);
+  device_->launch(FillNormal{.target = left, .seed = 1, .deviation = 2}, *stream_);
   const Values values = host(left);
   const auto count = static_cast<double>(values.size());
   const auto within = std::count_if(values.begin(), values.end(), [](double value) { return std::abs(value) < 2; });
@@ -208,10 +208,10 @@ TEST_F(DeviceTest, NormalFillsAreNormalAndFollowTheirSeed) {
   EXPECT_NEAR(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / count, 4, 0.08);
   EXPECT_NEAR(static_cast<double>(within) / count, 0.683, 0.01);
 
-  device->launch(FillNormal{.target = right, .seed = 1, .deviation = 2}, *stream);
-  EXPECT_EQ(count_differences(*device, left, right, *stream), 0);
-  device->launch(FillNormal{.target = right, .seed = 2, .deviation = 2}, *stream);
-  EXPECT_GT(count_differences(*device, left, right, *stream), 99'000);
+  device_->launch(FillNormal{.target = right, .seed = 1, .deviation = 2}, *stream_);
+  EXPECT_EQ(count_differences(*device_, left, right, *stream_), 0);
+  device_->launch(FillNormal{.target = right, .seed = 2, .deviation = 2}, *stream_);
+  EXPECT_GT(count_differences(*device_, left, right, *stream_), 99'000);
 }
 
 TEST_F(DeviceTest, CountsEachWrongElement) {
@@ -219,24 +219,24 @@ TEST_F(DeviceTest, CountsEachWrongElement) {
     SCOPED_TRACE(name);
     const Span data = span(parse_data_type(name), 70'001);
     const Pattern pattern = Pattern::of_rank(5, 3);
-    device->launch(FillPattern{data, pattern}, *stream);
-    EXPECT_EQ(count_mismatches(*device, data, pattern, *stream), 0);
-    EXPECT_GT(count_mismatches(*device, data, Pattern::of_rank(5, 4), *stream), 69'000);
-    device->launch(FillConstant{data.slice(data.count - 3, 3), 0}, *stream);
-    EXPECT_EQ(count_mismatches(*device, data, pattern, *stream), 3);
+    device_->launch(FillPattern{data, pattern}, *stream_);
+    EXPECT_EQ(count_mismatches(*device_, data, pattern, *stream_), 0);
+    EXPECT_GT(count_mismatches(*device_, data, Pattern::of_rank(5, 4), *stream_), 69'000);
+    device_->launch(FillConstant{data.slice(data.count - 3, 3), 0}, *stream_);
+    EXPECT_EQ(count_mismatches(*device_, data, pattern, *stream_), 3);
   }
   const Span odd = span(DataType::kFp16, 4);
-  upload(*device, {1, kNan, -1e9, 0}, odd, *stream);
-  EXPECT_EQ(count_non_finite(*device, odd, *stream), 2);
-  EXPECT_EQ(count_mismatches(*device, odd.slice(1, 1), Pattern::of_rank(0, 0), *stream), 1);
+  upload(*device_, {1, kNan, -1e9, 0}, odd, *stream_);
+  EXPECT_EQ(count_non_finite(*device_, odd, *stream_), 2);
+  EXPECT_EQ(count_mismatches(*device_, odd.slice(1, 1), Pattern::of_rank(0, 0), *stream_), 1);
 }
 
 TEST_F(DeviceTest, MultipliesAVectorWithoutTheLibrary) {
   const Matrix matrix = random(DataType::kBf16, 9, 5, kColumns, 2);
   const Span vector = span(DataType::kFp32, 5);
   const Span product = span(DataType::kFp64, 9);
-  upload(*device, {1, -2, 3, 0.5, 7}, vector, *stream);
-  device->launch(MultiplyVector{matrix, vector, product}, *stream);
+  upload(*device_, {1, -2, 3, 0.5, 7}, vector, *stream_);
+  device_->launch(MultiplyVector{matrix, vector, product}, *stream_);
   EXPECT_THAT(host(product), Pointwise(DoubleNear(1e-12), product_of(host(matrix), {5, 1, host(vector)}).values));
 }
 
@@ -271,7 +271,7 @@ TEST_F(DeviceTest, ATunedPlanNeverReadsAnUnscaledResult) {
   for (const DataType type : {DataType::kFp32, DataType::kFp16}) {
     const Gemm gemm{
         .a = random(type, 64, 16, kRows), .b = random(type, 16, 32, kColumns), .c = random(type, 64, 32, kColumns)};
-    upload(*device, Values(std::size_t{64} * 32, kNan), gemm.c, *stream);
+    upload(*device_, Values(std::size_t{64} * 32, kNan), gemm.c, *stream_);
     expect_planned_product(gemm, Tuning::kByTiming);
   }
 }
@@ -280,10 +280,10 @@ TEST_F(DeviceTest, Fp32IsNotRoundedToTf32) {
   constexpr double kNearlyOne = 1 + 0x1p-15;
   const Span input = span(DataType::kFp32, std::int64_t{128} * 128);
   const Span output = span(DataType::kFp32, input.count);
-  device->launch(FillConstant{input, kNearlyOne}, *stream);
+  device_->launch(FillConstant{input, kNearlyOne}, *stream_);
   const Matrix square = input.matrix(128, 128, kRows);
-  device->plan_gemm({square, square.transposed(), output.matrix(128, 128, kRows)}, Tuning::kByTiming, *stream)
-      ->run(*stream);
+  device_->plan_gemm({square, square.transposed(), output.matrix(128, 128, kRows)}, Tuning::kByTiming, *stream_)
+      ->run(*stream_);
   // With TF32 each would be 128.
   EXPECT_THAT(host(output), Each(DoubleNear(128 * kNearlyOne * kNearlyOne, 1e-3)));
 }
@@ -291,19 +291,19 @@ TEST_F(DeviceTest, Fp32IsNotRoundedToTf32) {
 TEST_F(DeviceTest, APlanRunsOnOtherOperandsOfAnyAlignment) {
   const Matrix wide = random(DataType::kFp32, 16, 32, kRows);
   Gemm gemm{wide.block(0, 0, 16, 8), random(DataType::kFp32, 8, 8, kRows), random(DataType::kFp32, 16, 8, kRows)};
-  const auto plan = device->plan_gemm(gemm, Tuning::kFirstChoice, *stream);
+  const auto plan = device_->plan_gemm(gemm, Tuning::kFirstChoice, *stream_);
   gemm.a = wide.block(0, 3, 16, 8);
   gemm.beta = 1;
   const Values expected = expected_of(gemm);
-  plan->run(gemm, *stream);
+  plan->run(gemm, *stream_);
   EXPECT_THAT(host(gemm.c).values, Pointwise(DoubleNear(2e-4), expected));
   gemm.a = wide.block(0, 0, 16, 9);
-  EXPECT_THROW(plan->run(gemm, *stream), std::invalid_argument);
+  EXPECT_THROW(plan->run(gemm, *stream_), std::invalid_argument);
 }
 
 TEST_F(DeviceTest, SaysWhyItCannotMultiply) {
   const auto refusal = [&](const Gemm& gemm) {
-    return error_from([&] { device->plan_gemm(gemm, Tuning::kFirstChoice, *stream); });
+    return error_from([&] { device_->plan_gemm(gemm, Tuning::kFirstChoice, *stream_); });
   };
   const Matrix integers = span(DataType::kInt32, 16).matrix(4, 4, kRows);
   const Matrix square = random(DataType::kFp32, 4, 4, kRows);
@@ -311,8 +311,8 @@ TEST_F(DeviceTest, SaysWhyItCannotMultiply) {
   EXPECT_THAT(refusal({square, square, square.block(0, 0, 3, 4)}), HasSubstr("cannot multiply"));
   const Matrix sparse{square.data, square.type, 2, 2, 8, 2};
   EXPECT_THAT(refusal({sparse, sparse, sparse}), HasSubstr("neither row-major nor column-major"));
-  if (backend->name() == "cpu") {
-    EXPECT_EQ(device->gemm_support({DataType::kBf16, DataType::kBf16}).level, Support::Level::kEmulated);
+  if (backend_->name() == "cpu") {
+    EXPECT_EQ(device_->gemm_support({DataType::kBf16, DataType::kBf16}).level, Support::Level::kEmulated);
     EXPECT_THAT(refusal({.a = square, .b = square, .c = square, .tf32 = true}), HasSubstr("tf32 needs a GPU"));
   }
 }
@@ -332,8 +332,8 @@ TEST_F(DeviceTest, MultipliesGroupsOfUnevenShapes) {
         expected.push_back(expected_of(gemms.back()));
       }
       // Two calls in a row, so that the second must leave the first one's arguments alone.
-      device->grouped_gemm(std::span(gemms).first(3), *stream);
-      device->grouped_gemm(std::span(gemms).last(1), *stream);
+      device_->grouped_gemm(std::span(gemms).first(3), *stream_);
+      device_->grouped_gemm(std::span(gemms).last(1), *stream_);
       for (std::size_t index = 0; index < gemms.size(); ++index) {
         EXPECT_THAT(host(gemms[index].c).values, Pointwise(DoubleNear(tolerance_of(types)), expected[index]));
       }
@@ -346,7 +346,7 @@ TEST_F(DeviceTest, FactorsABlock) {
     for (const int size : {1, 19, 75}) {
       const Matrix block = well_conditioned(type, size, kColumns);
       const HostMatrix original = host(block);
-      device->factor_lu(block, *stream);
+      device_->factor_lu(block, *stream_);
       const HostMatrix factors = host(block);
       EXPECT_THAT(
           product_of(triangle_of(factors, Triangle::kLower, true), triangle_of(factors, Triangle::kUpper, false))
@@ -358,10 +358,10 @@ TEST_F(DeviceTest, FactorsABlock) {
 
 TEST_F(DeviceTest, FactorsWithoutPivoting) {
   const Matrix block = span(DataType::kFp32, 4).matrix(2, 2, kColumns);
-  upload(*device, {1, 2, 8, 20}, block, *stream);
-  device->factor_lu(block, *stream);
+  upload(*device_, {1, 2, 8, 20}, block, *stream_);
+  device_->factor_lu(block, *stream_);
   EXPECT_THAT(host(block).values, ElementsAre(1, 2, 8, 4));
-  EXPECT_THROW(device->factor_lu(block.transposed(), *stream), std::invalid_argument);
+  EXPECT_THROW(device_->factor_lu(block.transposed(), *stream_), std::invalid_argument);
 }
 
 TEST_F(DeviceTest, SolvesEveryKindOfTriangle) {
@@ -376,7 +376,7 @@ TEST_F(DeviceTest, SolvesEveryKindOfTriangle) {
                                 .unit_diagonal = has(32)};
     const HostMatrix triangle = triangle_of(host(solve.a), solve.triangle, solve.unit_diagonal);
     const HostMatrix original = host(solve.b);
-    device->solve_triangular(solve, *stream);
+    device_->solve_triangular(solve, *stream_);
     const HostMatrix restored = has(2) ? product_of(triangle, host(solve.b)) : product_of(host(solve.b), triangle);
     EXPECT_THAT(restored.values, Pointwise(DoubleNear(tolerance_of({type, type})), original.values));
   }
@@ -405,7 +405,7 @@ Values attend(HostMatrix query, HostMatrix key, HostMatrix value, bool causal) {
 
 TEST_F(DeviceTest, AttendsWithSharedHeads) {
   for (const DataType type : {DataType::kFp32, DataType::kFp16, DataType::kBf16}) {
-    if (device->gemm_support({type, type}).level == Support::Level::kUnsupported) continue;
+    if (device_->gemm_support({type, type}).level == Support::Level::kUnsupported) continue;
     for (const int variant : {0, 1, 2}) {
       const int queries = variant == 2 ? 11 : 5;
       Attention attention{.query = random(type, queries, 32, kRows),
@@ -415,13 +415,13 @@ TEST_F(DeviceTest, AttendsWithSharedHeads) {
                           .heads = 4,
                           .kv_heads = 2,
                           .causal = variant > 0};
-      const auto plan = device->plan_attention(attention, *stream);
-      plan->run(attention, *stream);
+      const auto plan = device_->plan_attention(attention, *stream_);
+      plan->run(attention, *stream_);
       EXPECT_THAT(host(attention.output).values, Pointwise(DoubleNear(tolerance_of({type, type}) / 4),
                                                            attend(host(attention.query), host(attention.key),
                                                                   host(attention.value), attention.causal)));
       attention.kv_heads = 3;
-      EXPECT_THROW(device->plan_attention(attention, *stream), std::invalid_argument);
+      EXPECT_THROW(device_->plan_attention(attention, *stream_), std::invalid_argument);
     }
   }
 }

@@ -108,10 +108,8 @@ TEST(Host, NamesX86AndArmProcessors) {
 
 class CudaModule : public testing::Test {
  protected:
-  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment
   static void choose(const Path& module) { setenv("SHAKEDOWN_CUDA_BACKEND", module.c_str(), 1); }
   void TearDown() override { unsetenv("SHAKEDOWN_CUDA_BACKEND"); }
-  // NOLINTEND(concurrency-mt-unsafe)
 };
 
 TEST_F(CudaModule, SaysWhyItCannotBeLoaded) {

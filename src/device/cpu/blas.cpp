@@ -119,7 +119,7 @@ void multiply(const Gemm& gemm, WideCopies& copies) {
 }
 
 // LAPACK has no LU without pivoting. Halving the block puts nearly all the work into GEMM.
-void factor_lu(const Matrix& block) {  // NOLINT(misc-no-recursion)
+void factor_lu(const Matrix& block) {
   if (block.rows <= kSmallestLuSplit) {
     return block.type == DataType::kFp64 ? eliminate<double>(block) : eliminate<float>(block);
   }

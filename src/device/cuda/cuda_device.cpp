@@ -192,8 +192,8 @@ const Gpu& gpu_of(Device& device) { return dynamic_cast<CudaDevice&>(device).gpu
 }  // namespace shakedown::device::cuda
 
 const char* shakedown_module_version() {
-  static const std::string text(shakedown::version());
-  return text.c_str();
+  static const std::string kText(shakedown::version());
+  return kText.c_str();
 }
 
 shakedown::device::Backend* shakedown_new_cuda_backend() { return new shakedown::device::cuda::CudaBackend; }

@@ -85,9 +85,9 @@ cusolverStatus_t factor(cusolverDnHandle_t handle, int m, int n, void* a, int le
 }  // namespace
 }  // namespace shakedown::standin
 
-using namespace shakedown::standin;  // NOLINT(google-build-using-namespace): the entry points must be global
+using namespace shakedown::standin;  // The entry points must be global
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter)
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   *handle = new cublasContext{.device = scheduler().current_device};
@@ -227,4 +227,4 @@ cusolverStatus_t cusolverDnDgetrf(cusolverDnHandle_t handle, int m, int n, doubl
   return factor(handle, m, n, a, leading, scratch, pivots, outcome, CUDA_R_64F);
 }
 
-// NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -100,7 +100,7 @@ bool is_aligned(const void* data, std::uint32_t bytes) { return reinterpret_cast
 }  // namespace
 }  // namespace shakedown::standin
 
-using namespace shakedown::standin;  // NOLINT(google-build-using-namespace): the entry points must be global
+using namespace shakedown::standin;  // The entry points must be global
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 

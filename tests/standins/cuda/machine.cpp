@@ -100,8 +100,8 @@ Machine read_machine() {
 }  // namespace
 
 const Machine& machine() {
-  static const Machine instance = read_machine();
-  return instance;
+  static const Machine kMachine = read_machine();
+  return kMachine;
 }
 
 const SimulatedGpu& gpu_at(int device) { return machine().gpus.at(static_cast<std::size_t>(device)); }

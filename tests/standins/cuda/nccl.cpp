@@ -44,12 +44,12 @@ const std::shared_ptr<ncclComm>& find(ncclComm_t communicator) {
 int size_of(const ncclComm& communicator) { return static_cast<int>(communicator.members.size()); }
 
 DataType data_type_for(ncclDataType_t type) {
-  static const std::map<ncclDataType_t, DataType> types{{ncclFloat64, DataType::kFp64}, {ncclFloat32, DataType::kFp32},
-                                                        {ncclFloat16, DataType::kFp16}, {ncclBfloat16, DataType::kBf16},
-                                                        {ncclInt64, DataType::kInt64},  {ncclInt32, DataType::kInt32},
-                                                        {ncclUint8, DataType::kUint8}};
-  require(types.contains(type), "this data type is not simulated");
-  return types.at(type);
+  static const std::map<ncclDataType_t, DataType> kTypes{
+      {ncclFloat64, DataType::kFp64},  {ncclFloat32, DataType::kFp32}, {ncclFloat16, DataType::kFp16},
+      {ncclBfloat16, DataType::kBf16}, {ncclInt64, DataType::kInt64},  {ncclInt32, DataType::kInt32},
+      {ncclUint8, DataType::kUint8}};
+  require(kTypes.contains(type), "this data type is not simulated");
+  return kTypes.at(type);
 }
 
 /// Waits for every rank's value.
@@ -137,7 +137,7 @@ ncclResult_t queue_transfer(bool is_send, const void* data, std::size_t count, n
 }  // namespace
 }  // namespace shakedown::standin
 
-using namespace shakedown::standin;  // NOLINT(google-build-using-namespace): the entry points must be global
+using namespace shakedown::standin;  // The entry points must be global
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 

@@ -72,7 +72,7 @@ struct ErrorText {
 };
 
 ErrorText text_of(cudaError_t error) {
-  static const std::map<cudaError_t, ErrorText> texts{
+  static const std::map<cudaError_t, ErrorText> kTexts{
       {cudaErrorInvalidValue, {"cudaErrorInvalidValue", "simulated: an argument is wrong"}},
       {cudaErrorMemoryAllocation, {"cudaErrorMemoryAllocation", "simulated: out of memory"}},
       {cudaErrorDevicesUnavailable, {"cudaErrorDevicesUnavailable", "simulated: the device is unavailable"}},
@@ -81,13 +81,13 @@ ErrorText text_of(cudaError_t error) {
       {cudaErrorInvalidResourceHandle, {"cudaErrorInvalidResourceHandle", "simulated: a handle is wrong"}},
       {cudaErrorNotReady, {"cudaErrorNotReady", "simulated: work is still queued"}},
       {cudaErrorIllegalAddress, {"cudaErrorIllegalAddress", "simulated: an address is out of reach"}}};
-  return texts.contains(error) ? texts.at(error) : ErrorText{"cudaErrorUnknown", "simulated: unknown"};
+  return kTexts.contains(error) ? kTexts.at(error) : ErrorText{"cudaErrorUnknown", "simulated: unknown"};
 }
 
 /// Counts an aggregate's members by how many of these can initialise it.
 struct AnyMember {
   template <class Member>
-  operator Member() const;  // NOLINT(google-explicit-constructor)
+  operator Member() const;
 };
 
 template <class Body, class... Members>
@@ -168,7 +168,7 @@ void queue_copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind ki
 }  // namespace
 }  // namespace shakedown::standin
 
-using namespace shakedown::standin;  // NOLINT(google-build-using-namespace): the entry points must be global
+using namespace shakedown::standin;  // The entry points must be global
 
 cudaError_t shakedown::device::cuda::launch_kernel(const Functor& functor, cudaStream_t stream) {
   return in_context([&] { std::visit([stream](const auto& body) { launch(body, stream); }, functor); });

@@ -33,7 +33,7 @@ struct Rig {
   }
 
   /// Returns the time that it took.
-  double multiply(const Gemm& operands) const {  // NOLINT(modernize-use-nodiscard)
+  double multiply(const Gemm& operands) const {
     const auto start = device->make_event();
     const auto end = device->make_event();
     stream->record(*start);
@@ -61,12 +61,12 @@ struct Rig {
 };
 
 /// The stand-ins read the environment once, so each setting needs a process of its own.
-void expect_with(const Environment& settings, const std::function<void()>& checks,  // NOLINT(*-cognitive-complexity)
+void expect_with(const Environment& settings, const std::function<void()>& checks,
                  const std::function<bool(int)>& ending = testing::ExitedWithCode(0)) {
   const auto run = [&] {
     const rlimit no_core_dump{};
     setrlimit(RLIMIT_CORE, &no_core_dump);
-    for (const auto& entry : settings) setenv(entry.first.c_str(), entry.second.c_str(), 1);  // NOLINT(*-mt-unsafe)
+    for (const auto& entry : settings) setenv(entry.first.c_str(), entry.second.c_str(), 1);
     checks();
     std::_Exit(testing::Test::HasFailure() ? 1 : 0);
   };
