@@ -1,6 +1,7 @@
 #include "tests/standins/cuda/collectives.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/time.hpp"
 #include "device/functors/elements.hpp"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "device/functors/elements.hpp"
 #include "tests/standins/cuda/collectives.hpp"
