@@ -193,6 +193,7 @@ Benchmark this_benchmark() {
               "verifies its payload. Start one rank for each GPU.",
           .examples = {"--collective all_reduce -b 8 -e 16M -f 2", "--collective alltoall --scope node -b 1G -e 1G"},
           .options = collectives::declared_options(),
+          .uses_communicator = true,
           .table = {.params = {"bytes", "placement", "ranks"}, .metrics = {"time", "algbw", "busbw"}},
           .configure = [](const Options& options) -> Measure {
             return [settings = collectives::read_settings(options)](Session& session) {

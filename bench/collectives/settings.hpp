@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bench/collectives/rules.hpp"
-#include "bench/harness/options.hpp"
+#include "core/options.hpp"
 #include "device/views.hpp"
 #include "mpi/world.hpp"
 

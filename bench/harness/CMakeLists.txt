@@ -1,4 +1,3 @@
 shakedown_library(harness
-  SOURCES attempt.cpp command_line.cpp options.cpp output.cpp run.cpp seat.cpp session.cpp table.cpp watchdog.cpp
-  USES core node device mpi
-  LINKS Boost::program_options)
+  SOURCES attempt.cpp command_line.cpp output.cpp run.cpp seat.cpp session.cpp table.cpp watchdog.cpp
+  USES core options node device mpi)

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "bench/harness/options.hpp"
 #include "bench/harness/table.hpp"
+#include "core/options.hpp"
 
 namespace shakedown::bench {
 
@@ -23,6 +23,8 @@ struct Benchmark {
   /// Its own. The harness adds those that all benchmarks take.
   std::vector<Option> options;
   bool uses_device = true;
+  /// On GPUs it needs NCCL.
+  bool uses_communicator = false;
   TableLayout table;
   /// Checks the options, and touches nothing. Throws InputError.
   std::function<Measure(const Options&)> configure;

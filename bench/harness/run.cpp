@@ -10,6 +10,7 @@
 #include "core/process.hpp"
 #include "core/time.hpp"
 #include "device/backend.hpp"
+#include "mpi/communicator.hpp"
 #include "node/observer.hpp"
 
 namespace shakedown::bench {
@@ -157,7 +158,9 @@ int run_or_throw(const Benchmark& benchmark, const std::string& program, const S
     return kExitGood;
   }
   if (request.check_libraries) {
-    if (benchmark.uses_device && resolve_backend(request.backend) == "cuda") device::load_cuda_backend();
+    const bool on_gpus = benchmark.uses_device && resolve_backend(request.backend) == "cuda";
+    if (on_gpus) device::load_cuda_backend();
+    if (on_gpus && benchmark.uses_communicator) mpi::require_nccl();
     return kExitGood;
   }
   // As errors, a closed pipe and a limit on file size still let the rank clean up.

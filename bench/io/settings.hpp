@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "bench/harness/options.hpp"
 #include "core/files.hpp"
+#include "core/options.hpp"
 
 namespace shakedown::bench::io {
 

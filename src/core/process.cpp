@@ -181,7 +181,11 @@ void catch_stop_signals() {
   struct sigaction action {};
   action.sa_handler = [](int) { stop_signal_seen = true; };
   action.sa_flags = SA_RESTART;
-  for (const int signal_number : {SIGINT, SIGTERM, SIGHUP}) ::sigaction(signal_number, &action, nullptr);
+  for (const int signal_number : {SIGINT, SIGTERM}) ::sigaction(signal_number, &action, nullptr);
+  struct sigaction before {};
+  ::sigaction(SIGHUP, nullptr, &before);
+  const bool under_nohup = before.sa_handler == SIG_IGN;
+  if (!under_nohup) ::sigaction(SIGHUP, &action, nullptr);
 }
 
 bool stop_requested() { return stop_signal_seen; }
