@@ -22,7 +22,9 @@ struct Evidence {
 
 std::vector<StandingResult> standing_results(const Evidence& evidence);
 
-/// Wrong answers and errors among the results.
+Findings check_answers(const std::vector<StandingResult>& results);
+
+/// Errors, doubts and skips among the results.
 Findings check_results(const Evidence& evidence, const std::vector<StandingResult>& results);
 
 /// Tasks that hung, died or left nothing, and the findings that benchmarks made themselves.

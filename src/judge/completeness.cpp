@@ -114,6 +114,28 @@ Findings missing_gpus(const Evidence& evidence, const std::vector<StandingResult
   return findings;
 }
 
+// Where Slurm lists no GPUs the suite runs on CPUs, which must not pass for a test of GPUs that are there.
+Findings unlisted_gpus(const run::Run& run) {
+  std::map<std::string, NodeSet> nodes_by_host;
+  for (const run::Attempt& attempt : run.attempts) {
+    if (run.plan.group_of(run.plan.test(attempt.test)).gpus_per_node > 0) continue;
+    for (const JobRecord& record : attempt.records.jobs) {
+      if (record.source == "harness" && (!record.gpus.empty() || !record.gpus_unknown.empty()))
+        nodes_by_host[record.boot_id].insert(record.node);
+    }
+  }
+  NodeSet nodes;
+  for (auto& entry : nodes_by_host) {
+    // Nodes that share a host see its GPUs without owning them.
+    if (entry.second.size() == 1 || entry.first.empty()) nodes.merge(entry.second);
+  }
+  nodes = nodes & run.planned_nodes();
+  if (nodes.empty()) return {};
+  return {naming(nodes, {.check = "gpus-not-tested",
+                         .reason = "There is GPU hardware that Slurm does not list, so only the CPUs were tested.",
+                         .advice = "Ask the provider to configure the GPUs as Gres, then run the suite again."})};
+}
+
 Findings run_problems(const run::Run& run) {
   const run::Round& round = run.rounds.back();
   const auto unended = std::ranges::find_if(run.attempts, [&](const run::Attempt& attempt) {
@@ -141,7 +163,8 @@ Findings run_problems(const run::Run& run) {
 
 Findings check_completeness(const Evidence& evidence, const std::vector<StandingResult>& results) {
   Findings findings = missing_measurements(evidence);
-  for (const Findings& more : {missing_gpus(evidence, results), run_problems(evidence.run)})
+  for (const Findings& more :
+       {missing_gpus(evidence, results), unlisted_gpus(evidence.run), run_problems(evidence.run)})
     findings.insert(findings.end(), more.begin(), more.end());
   return findings;
 }

@@ -93,9 +93,8 @@ std::string summarise(const Judgement& judgement) {
                        count(Status::kWarn) > 0 ? ", with " + count_of(count(Status::kWarn), "warning") : "");
   }
   if (judgement.verdict == Verdict::kRejected) {
-    return fmt::format(
-        "{}{}.", count_of(count(Status::kFail), "fault"),
-        failed.empty() ? "" : fmt::format(" on {} of {}: {}", failed.size(), all, compress_hostlist(failed)));
+    return failed.empty() ? "A fault was found, but not the node that has it."
+                          : fmt::format("{} of {} failed: {}.", failed.size(), all, compress_hostlist(failed));
   }
   return unproven.empty()
              ? "No fault was found, but the run does not prove the cluster."
@@ -141,6 +140,7 @@ Judgement judge_latest_round(const run::Run& run, const Thresholds& thresholds, 
 
   Findings findings;
   const auto add = [&](const Findings& more) { findings.insert(findings.end(), more.begin(), more.end()); };
+  add(check_answers(judgement.results));
   add(check_results(evidence, judgement.results));
   add(check_events(evidence));
   add(check_speeds(evidence, judgement.series));

@@ -38,24 +38,16 @@ std::vector<StandingResult> standing_results(const Evidence& evidence) {
 Findings check_results(const Evidence& evidence, const std::vector<StandingResult>& results) {
   Findings findings;
   for (const auto& [result, attempt] : results) {
-    if (result->status == Status::kPass) continue;
-    Finding finding{.check = "measurement-doubtful",
+    if (result->status == Status::kPass || result->status == Status::kFail) continue;
+    Finding finding{.check = result->status == Status::kSkip ? "measurement-skipped" : "measurement-doubtful",
                     .status = for_test(evidence.run.plan.test(attempt->test), result->status),
                     .reason = sentence(fmt::format("{}: {}", attempt->test, result->reason)),
                     .component = result->component,
                     .evidence = {{"test", attempt->test}, {"job_id", attempt->job_id}},
                     .simulated = result->simulated};
-    if (result->status == Status::kFail) {
-      finding.check = "silent-corruption";
-      finding.advice = result->nodes.size() == 1
-                           ? "Keep work off this node, and ask for the part to be replaced: it gave a wrong answer."
-                           : "Data came back wrong among these nodes, and this test cannot tell which is at fault. Run "
-                             "the suite on each half of them.";
-    } else if (result->status == Status::kError) {
+    if (result->status == Status::kError) {
       finding.check = "benchmark-error";
       finding.advice = fmt::format("See {}/output.log. Mend the cause, then run `shakedown resume`.", attempt->folder);
-    } else if (result->status == Status::kSkip) {
-      finding.check = "measurement-skipped";
     }
     findings.push_back(naming({result->nodes.begin(), result->nodes.end()}, std::move(finding)));
   }

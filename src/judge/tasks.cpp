@@ -13,7 +13,11 @@ namespace {
 constexpr std::size_t kMaxPlacesNamed = 4;
 
 bool is_about_the_task(const Finding& finding) {
-  return finding.check == "benchmark-hung" || finding.check == "benchmark-interrupted";
+  return finding.check == "benchmark-hung" || finding.check == "benchmark-interrupted" || run::was_waiting(finding);
+}
+
+bool is_error_in_communication(const Finding& finding) {
+  return finding.check == "benchmark-error" && run::was_waiting(finding);
 }
 
 bool has_finding(const run::Attempt& attempt, const std::string& check) {
@@ -31,7 +35,7 @@ std::string where_it_hung(const run::Attempt& attempt, const NodeSet& suspects) 
   NodeSet at_work;
   for (const Finding& finding : attempt.records.findings) {
     if (finding.check != "benchmark-hung") continue;
-    const bool waiting = text_field(finding.evidence, "waiting") == "true";
+    const bool waiting = run::was_waiting(finding);
     nodes_by_place[fmt::format("{} in '{}'", waiting ? "waited for other ranks" : "stood",
                                text_field(finding.evidence, "phase"))]
         .insert(finding.node);
@@ -56,7 +60,7 @@ Finding hang(const run::Attempt& attempt, const run::Test& test, const NodeSet& 
                                 : "Look at the node's kernel log and devices, then run `shakedown retest`."};
   const auto stuck = std::ranges::find_if(attempt.records.findings, [&](const Finding& rank) {
     return suspects.size() == 1 && rank.check == "benchmark-hung" && suspects.contains(rank.node) &&
-           text_field(rank.evidence, "waiting") != "true";
+           !run::was_waiting(rank);
   });
   if (stuck != attempt.records.findings.end()) {
     finding.rank = stuck->rank;
@@ -82,6 +86,11 @@ std::optional<Finding> problem_with(const run::Run& run, const run::Attempt& att
     return problem("records-damaged", "has a damaged record: " + attempt.records.damaged_lines.front());
   if (has_finding(attempt, "benchmark-hung") || (attempt.end && attempt.end->timed_out))
     return hang(attempt, run.plan.test(attempt.test), assessment.suspects);
+  if (const auto witness = std::ranges::find_if(attempt.records.findings, is_error_in_communication);
+      witness != attempt.records.findings.end()) {
+    return problem("benchmark-error", fmt::format("broke off. {} saw it, which does not put the fault there: {}",
+                                                  witness->node, witness->reason));
+  }
   if (has_finding(attempt, "benchmark-error") || !attempt.withdrawn.empty()) return std::nullopt;
   const bool ended_well = attempt.end ? attempt.end->exit_code == 0 && !attempt.end->interrupted
                                       : state != nullptr && state->state == "COMPLETED";

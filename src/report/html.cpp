@@ -58,6 +58,15 @@ Markup banner(const run::Run& run, const judge::Judgement& judgement) {
   return markup;
 }
 
+// Advice marks commands with backquotes.
+Markup with_commands(const std::string& text) {
+  const Strings pieces = split(text, '`');
+  Markup markup;
+  for (std::size_t index = 0; index < pieces.size(); ++index)
+    markup += index % 2 == 0 ? Markup(pieces[index]) : element("code", pieces[index]);
+  return markup;
+}
+
 Markup findings(const std::vector<Finding>& list) {
   Markup markup;
   for (std::size_t index = 0; index < std::min(list.size(), kMaxFindings); ++index) {
@@ -65,7 +74,7 @@ Markup findings(const std::vector<Finding>& list) {
     const Markup heading = badge(finding.status) + " " + element("b", part_named(finding)) + " " +
                            classed("span", "soft", finding.check + (finding.simulated ? " (simulated)" : ""));
     Markup body = element("p", heading) + element("p", finding.reason);
-    if (!finding.advice.empty()) body += element("p", element("b", "Next: ") + finding.advice);
+    if (!finding.advice.empty()) body += element("p", element("b", "Next: ") + with_commands(finding.advice));
     Fields evidence = finding.evidence;
     // The reason has these in readable units.
     std::erase_if(evidence, [](const auto& field) {
@@ -109,6 +118,12 @@ Markup nodes(const judge::Judgement& judgement) {
   std::vector<Row> rows{{"Node", "Status", "GPUs"}};
   for (const judge::NodeSummary* node : shown)
     rows.push_back({element("b", node->name), badge(node->status), gpus_of(*node)});
+  // A node with a part that gave no figure must not show the good figure of its other parts.
+  std::map<std::pair<std::string, std::string>, Status> trouble_by_test_and_node;
+  for (const auto& [result, attempt] : judgement.results) {
+    if (result->status >= Status::kError && result->nodes.size() == 1)
+      trouble_by_test_and_node[{attempt->test, result->nodes.front()}] = result->status;
+  }
   for (const judge::Series& series : judgement.series) {
     if (series.example().nodes.size() != 1) continue;
     std::map<std::string, const judge::Point*> slowest_by_node;
@@ -118,6 +133,12 @@ Markup nodes(const judge::Judgement& judgement) {
     }
     rows.front().push_back(element("span", {{"title", figure_name(series)}}, series.test));
     for (std::size_t index = 0; index < shown.size(); ++index) {
+      if (const auto trouble = trouble_by_test_and_node.find({series.test, shown[index]->name});
+          trouble != trouble_by_test_and_node.end()) {
+        rows[index + 1].push_back(
+            classed("span", to_text(trouble->second), trouble->second == Status::kFail ? "wrong answer" : "error"));
+        continue;
+      }
       const judge::Point* point = slowest_by_node[shown[index]->name];
       rows[index + 1].push_back(point == nullptr ? Markup("-")
                                                  : classed("span", to_text(point->status),

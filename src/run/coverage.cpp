@@ -19,7 +19,7 @@ bool is_complete(const Attempt& attempt) {
 NodeSet hang_suspects(const Attempt& attempt, int ranks_per_node) {
   std::map<std::string, int> waiting_ranks;
   for (const Finding& finding : attempt.records.findings) {
-    if (finding.check == "benchmark-hung" && text_field(finding.evidence, "waiting") == "true") {
+    if (finding.check == "benchmark-hung" && was_waiting(finding)) {
       ++waiting_ranks[finding.node];
     }
   }
@@ -29,6 +29,8 @@ NodeSet hang_suspects(const Attempt& attempt, int ranks_per_node) {
 }
 
 }  // namespace
+
+bool was_waiting(const Finding& finding) { return text_field(finding.evidence, "waiting") == "true"; }
 
 NodeSet nodes_named(const Finding& finding) {
   NodeSet nodes(finding.nodes.begin(), finding.nodes.end());
@@ -49,8 +51,10 @@ Assessment assess(const Attempt& attempt, int ranks_per_node) {
   bool hung = false;
   for (const Finding& finding : attempt.records.findings) {
     hung = hung || finding.check == "benchmark-hung";
-    if (finding.status == Status::kError) in_error.merge(nodes_named(finding));
-    if (finding.check == "benchmark-error") assessment.suspects.merge(nodes_named(finding));
+    // When one rank exits with an error, the launcher interrupts those that are merely still leaving.
+    if (finding.status == Status::kError && finding.check != "benchmark-interrupted")
+      in_error.merge(nodes_named(finding));
+    if (finding.check == "benchmark-error" && !was_waiting(finding)) assessment.suspects.merge(nodes_named(finding));
   }
   if (hung) assessment.suspects.merge(hang_suspects(attempt, ranks_per_node));
   // What happens everywhere points nowhere.
@@ -75,31 +79,38 @@ Coverage::Coverage(const Run& run) : run_(run), planned_(run.planned_nodes()) {
   }
 }
 
+bool Coverage::predates_retest(std::size_t attempt, const std::string& node) const {
+  const auto retest = retest_round_by_node_.find(node);
+  return retest != retest_round_by_node_.end() && retest->second > run_.attempts.at(attempt).round;
+}
+
+std::optional<std::size_t> Coverage::last_measurement(const std::string& test, const std::string& node) const {
+  const auto by_node = last_attempt_by_test_and_node_.find(test);
+  if (by_node == last_attempt_by_test_and_node_.end()) return std::nullopt;
+  const auto last = by_node->second.find(node);
+  return last == by_node->second.end() ? std::nullopt : std::optional(last->second);
+}
+
 NodeSet Coverage::missing(const Test& test) const {
   NodeSet nodes = run_.nodes_of(test);
-  const auto last_attempts = last_attempt_by_test_and_node_.find(test.id);
-  if (last_attempts == last_attempt_by_test_and_node_.end()) return nodes;
-  for (const auto& [node, attempt] : last_attempts->second) {
-    if (!retested_since(attempt, {node})) nodes.erase(node);
-  }
+  std::erase_if(nodes, [&](const std::string& node) {
+    const auto last = last_measurement(test.id, node);
+    return last && !predates_retest(*last, node);
+  });
   return nodes;
 }
 
 NodeSet Coverage::not_measured_since(std::size_t attempt, const NodeSet& nodes) const {
   NodeSet rest = nodes & planned_;
-  const auto last_attempts = last_attempt_by_test_and_node_.find(run_.attempts.at(attempt).test);
-  if (last_attempts == last_attempt_by_test_and_node_.end()) return rest;
-  std::erase_if(rest, [&](const std::string& node) {
-    const auto last = last_attempts->second.find(node);
-    return last != last_attempts->second.end() && last->second > attempt;
-  });
+  std::erase_if(
+      rest, [&](const std::string& node) { return last_measurement(run_.attempts.at(attempt).test, node) > attempt; });
   return rest;
 }
 
 bool Coverage::retested_since(std::size_t attempt, const NodeSet& nodes) const {
   return std::ranges::any_of(nodes, [&](const std::string& node) {
-    const auto retest = retest_round_by_node_.find(node);
-    return retest != retest_round_by_node_.end() && retest->second > run_.attempts.at(attempt).round;
+    const auto last = last_measurement(run_.attempts.at(attempt).test, node);
+    return predates_retest(attempt, node) && (!planned_.contains(node) || (last && !predates_retest(*last, node)));
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ struct Assessment {
 
 Assessment assess(const Attempt& attempt, int ranks_per_node);
 
+/// Whether the rank that reported a hang or an error was waiting for others. It is then a witness, and no suspect.
+bool was_waiting(const Finding& finding);
+
 /// The nodes that a finding names.
 NodeSet nodes_named(const Finding& finding);
 
@@ -40,10 +44,13 @@ class Coverage {
   /// Those of `nodes` that are still planned, and that no later attempt at the same test has measured.
   [[nodiscard]] NodeSet not_measured_since(std::size_t attempt, const NodeSet& nodes) const;
 
-  /// Whether a retest has named one of `nodes` since the attempt.
+  /// Whether, since the attempt, a retest has named one of `nodes` and then measured or replaced it.
   [[nodiscard]] bool retested_since(std::size_t attempt, const NodeSet& nodes) const;
 
  private:
+  [[nodiscard]] bool predates_retest(std::size_t attempt, const std::string& node) const;
+  [[nodiscard]] std::optional<std::size_t> last_measurement(const std::string& test, const std::string& node) const;
+
   const Run& run_;
   NodeSet planned_;
   std::vector<Assessment> assessments_;

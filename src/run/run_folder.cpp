@@ -138,6 +138,9 @@ void RunFolder::create(const Plan& plan) const {
         fmt::format("{0} already holds a run. Give --out another folder, or go on with that run: shakedown resume {0}",
                     path_.string()));
   }
+  if (!plan.local && contains(path_.string(), "\\")) {
+    throw InputError(fmt::format("Slurm cannot write job output under {}, which has a backslash. Give --out another folder", path_.string()));
+  }
   try {
     make_directories(path_ / "logs");
     require_space(path_, plan);

@@ -34,6 +34,11 @@ std::string state_of(const run::Attempt& attempt, const slurm::Jobs& ended) {
   return job == ended.end() ? "" : job->state;
 }
 
+bool failed_to_launch(const run::Attempt& attempt) {
+  return attempt.end && attempt.end->exit_code != 0 && !attempt.end->interrupted && !attempt.end->timed_out &&
+         attempt.records.results.empty() && attempt.records.jobs.empty();
+}
+
 // The nodes to run the test on now, or none. A test is tried again only when something has changed, since a fault
 // that vanishes on the second try must still be seen; and never on nodes where someone cancelled it.
 NodeSet nodes_for(const run::Test& test, const run::Run& run, const run::Coverage& coverage, NodeSet usable,
@@ -49,7 +54,9 @@ NodeSet nodes_for(const run::Test& test, const run::Run& run, const run::Coverag
     const std::string state = state_of(attempt, ended);
     const bool lost_a_node = !(attempt.nodes - usable).empty();
     const bool ended_by_slurm = state == "NODE_FAIL" || state == "PREEMPTED" || state == "BOOT_FAIL";
-    if (!lost_a_node && !ended_by_slurm && suspects.empty()) owed = owed - attempt.nodes;
+    // A launch that fails says nothing about the hardware, and MPI's start-up does now and then fail by itself.
+    const bool first_launch_failed = attempts == 1 && failed_to_launch(attempt);
+    if (!lost_a_node && !ended_by_slurm && !first_launch_failed && suspects.empty()) owed = owed - attempt.nodes;
     usable = usable - suspects;
   }
   owed = owed & usable;

@@ -53,9 +53,10 @@ void plan_groups(const slurm::Nodes& nodes, const PlanningChoices& choices, run:
   for (const run::Group& group : group_by_kind(nodes, choices.force_cpu)) {
     const std::string hostlist = compress_hostlist(group.nodes);
     if (group.gpus_per_node == 0 && has_gpus(nodes) && !choices.nodes_were_named) {
-      note(plan, "gpu-test-on-cpu-node", Status::kSkip,
+      note(plan, "gpu-test-on-cpu-node", Status::kWarn,
            fmt::format("Left out, since Slurm lists no GPUs there: {}.", hostlist),
-           "Name these nodes with --nodes to measure their CPUs.");
+           "If they should have GPUs, ask the provider to correct their Gres. To measure their CPUs, name them with "
+           "--nodes.");
       continue;
     }
     if (group.gpus_per_node > 0 && group.backend == "cpu") {

@@ -116,7 +116,7 @@ class Prober {
       return variable.first.starts_with("SLURM_NTASKS") || variable.first == "SLURM_NPROCS" ||
              variable.first.starts_with("SLURM_MEM_PER");
     });
-    return launch({}, nodes, std::move(environment));
+    return launch({}, nodes, environment);
   }
 
   // Not exclusive, and never on this job's nodes, so that nothing here waits for the job that asks.
@@ -142,7 +142,15 @@ class Prober {
     return plan_.site.container_image.empty() ? kLaunchDeadlineS : kContainerLaunchDeadlineS;
   }
 
-  [[nodiscard]] Launch launch(const Strings& allocator, const NodeSet& nodes, Environment environment) const {
+  // MPI's start-up does now and then fail by itself.
+  [[nodiscard]] Launch launch(const Strings& allocator, const NodeSet& nodes, const Environment& environment) const {
+    Launch first = launch_once(allocator, nodes, environment);
+    return first.outcome.ok() || first.outcome.timed_out || first.answered.empty()
+               ? first
+               : launch_once(allocator, nodes, environment);
+  }
+
+  [[nodiscard]] Launch launch_once(const Strings& allocator, const NodeSet& nodes, Environment environment) const {
     const Strings probe{bin_dir() / "shakedown", "internal", "probe", folder_.path(), plan_.run_id};
     Launch launch{
         run_command({.argv = on_own_path(allocator + launcher_command(folder_, plan_, {nodes.size()}) + probe),

@@ -154,9 +154,16 @@ std::string try_collector(Look& look, const Strings& array_ids) {
 
 Strings start_from_job(const run::RunFolder& folder) {
   Look look(folder, folder.load(run::Detail::kNoRecords));
-  // First, so that it has a place under any submit limit. This job's own place is then free for each next shepherd.
-  look.ensure_next_shepherd();
-  const Strings arrays = look.submit_work();
+  Strings arrays;
+  try {
+    // First, so that it has a place under any submit limit. This job's own place is then free for each next shepherd.
+    look.ensure_next_shepherd();
+    arrays = look.submit_work();
+  } catch (const slurm::Refused& refusal) {
+    const std::string why = fmt::format("Slurm refused the run's jobs ({})", refusal.what());
+    look.stop(why);
+    throw RunError(why + ". The run needs room for three jobs in the queue, and whole nodes with all their GPUs");
+  }
   return {arrays.empty() ? "no job array: no planned node is in service" : "job arrays " + join(arrays, ", "),
           try_collector(look, arrays)};
 }
@@ -182,7 +189,7 @@ void tend(const run::RunFolder& folder) {
     }
   } catch (const slurm::Refused& refusal) {
     if (!look.keeps_being_refused()) throw;
-    look.stop(refusal.what());
+    look.stop(fmt::format("Slurm refused the run's jobs ({})", refusal.what()));
   }
   if (!look.queue().has_tasks() || look.stopped()) look.ensure_collector();
 }

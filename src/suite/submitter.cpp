@@ -22,6 +22,10 @@ std::string time_option(const run::Plan& plan, double seconds) {
   return fmt::format("--time={}", std::ceil(std::min(seconds, plan.partition_limit_s.value_or(seconds)) / 60));
 }
 
+std::string output_option(const run::RunFolder& folder, const std::string& pattern) {
+  return fmt::format("--output={}/logs/{}.log", replace_all(folder.path(), "%", "%%"), pattern);
+}
+
 }  // namespace
 
 Submitter::Submitter(const run::RunFolder& folder, run::Run& run, const NodeSet& partition)
@@ -51,7 +55,7 @@ std::string Submitter::submit_array(const run::Submission& submission, const std
                   "--exclusive",
                   "--mem=0",
                   "--no-requeue",
-                  "--output=logs/task-%A_%a.log",
+                  output_option(folder_, "task-%A_%a"),
                   time_option(plan, limit_s)};
   const run::Group& group = plan.group_of(plan.test(submission.tests.front()));
   if (group.backend == "cuda") options.push_back(fmt::format("--gres=gpu:{}", group.gpus_per_node));
@@ -95,7 +99,7 @@ Strings Submitter::submit_arrays(const std::vector<Batch>& batches) {
 }
 
 std::string Submitter::submit_control_job(const std::string& role, const Strings& options) const {
-  Strings small{"--nodes=1", "--ntasks=1", "--requeue", fmt::format("--output=logs/{}.log", role),
+  Strings small{"--nodes=1", "--ntasks=1", "--requeue", output_option(folder_, role),
                 time_option(run_.plan, kControlJobLimitS)};
   if (!off_limits_.empty()) small.push_back("--exclude=" + compress_hostlist(off_limits_));
   return submit(role, small + options, {});
