@@ -38,6 +38,14 @@ function(shakedown_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
+# shakedown_bats_test(NAME FILE [LABELS ...] [ENVIRONMENT ...]) makes a Bats file one CTest test.
+function(shakedown_bats_test name file)
+  cmake_parse_arguments(ARG "" "" "LABELS;ENVIRONMENT" ${ARGN})
+  add_test(NAME ${name} COMMAND ${BATS_PROGRAM} --print-output-on-failure ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 LABELS "${ARG_LABELS}"
+                       ENVIRONMENT "SHAKEDOWN_BUILD_DIR=${PROJECT_BINARY_DIR};${ARG_ENVIRONMENT}")
+endfunction()
+
 # Notes a part that this machine cannot build, for the summary at the end of configuration.
 function(shakedown_leave_out part reason)
   set_property(GLOBAL APPEND PROPERTY SHAKEDOWN_LEFT_OUT "${part}: ${reason}")

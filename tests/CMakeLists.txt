@@ -1,8 +1,13 @@
 find_package(GTest REQUIRED CONFIG)
 find_package(rapidcheck REQUIRED)
+find_program(BATS_PROGRAM bats)
 
 add_subdirectory(support)
 add_subdirectory(core)
+add_subdirectory(slurm)
+add_subdirectory(suite)
+add_subdirectory(judge)
+add_subdirectory(report)
 
 add_subdirectory(standins/nvml)
 add_subdirectory(node)
@@ -16,3 +21,5 @@ add_subdirectory(bench)
 add_subdirectory(peers)
 
 add_subdirectory(sandbox)
+add_subdirectory(cli)
+add_subdirectory(cluster)

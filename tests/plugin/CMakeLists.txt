@@ -1,4 +1,4 @@
-shakedown_test(hook SOURCES hook_test.cpp logic_test.cpp ${PROJECT_SOURCE_DIR}/src/report/job_view.cpp USES hook)
+shakedown_test(hook SOURCES hook_test.cpp logic_test.cpp USES hook report)
 add_dependencies(hook_test shakedown-hook)
 if(TARGET nvml_stand_in)
   add_dependencies(hook_test nvml_stand_in)

@@ -1,0 +1,78 @@
+#!/usr/bin/env bats
+# The main job, with the real benchmarks.
+
+load helpers
+
+@test "the smoke profile runs from sbatch to an accepted report" {
+  sandbox_up
+  in_sandbox sbatch "$SUITE" --out "$RUN"
+  wait_for_verdict accepted
+  grep -q "Verdict: ACCEPTED" status.out
+  grep -q "<h1>accepted</h1>" "$RUN/report.html"
+  [[ $(report '[.results[].benchmark] | unique') == '["collectives","gemm","io"]' ]]
+  [[ $(measured_by gemm-fp32) == "n1 n2 n3 n4" ]]
+  [[ $(report '[.simulated, .accounting, .plan.site.launcher]') == '[false,true,"srun"]' ]]
+
+  # The tasks are array tasks, as accounting has them.
+  [[ $(report '[.tasks[] | "\(.job_id)|\(.state)"] | sort | .[]') == "$(in_sandbox sacct -nXP -o jobid,state | grep _ | LC_ALL=C sort)" ]]
+  [[ $(report '[.tasks[].state] | unique') == '["COMPLETED"]' ]]
+  # No two of them ran at once.
+  [[ $(report '.tasks | sort_by(.start.time_unix_s) | [.[:-1], .[1:]] | transpose | all(.[0].end.time_unix_s <= .[1].start.time_unix_s)') == true ]]
+  eventually queue_is_empty
+  run -1 compgen -G "$RUN/scratch*"
+
+  run -0 in_sandbox shakedown job "$(report '.tasks[0].job_id')" --json
+  [[ $(jq -c '[.nodes[] | .node]' <<<"$output") == '["n1","n2","n3","n4"]' ]]
+
+  # The folder can be judged again where there is no Slurm.
+  cp -r "$RUN" saved
+  PATH=/nonexistent run -0 "$SHAKEDOWN_BUILD_DIR/bin/shakedown" report saved --json
+  [[ $output == "$(<"$RUN/report.json")" ]]
+}
+
+@test "a tenant runs a moved installation under mpirun, with no plugin and no accounting" {
+  cmake --install "$SHAKEDOWN_BUILD_DIR" --prefix "$WORK/prefix" >/dev/null
+  mv prefix "moved here"
+  sandbox_up --no-plugin --no-accounting
+  local tenant=(env "PATH=$(in_sandbox sh -c 'dirname "$(command -v sbatch)"'):/usr/bin:/bin" "HOME=$WORK")
+  if grep -q namespace up.out; then tenant+=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups); fi
+  cat >profile.toml <<'END'
+[site]
+launcher = "mpirun"
+[[test]]
+name = "gemm"
+benchmark = "gemm"
+args = ["--dtype", "fp32", "--shape", "256x256x256", "--duration", "{duration}"]
+duration = 1
+[[test]]
+name = "all-reduce"
+benchmark = "collectives"
+scope = "cluster"
+args = ["-b", "1K", "-e", "1K"]
+cpu_ranks = 2
+duration = 1
+END
+  in_sandbox "${tenant[@]}" sbatch --wait "moved here/share/shakedown/jobs/full_suite.sbatch" --profile profile.toml --out "$RUN"
+  wait_for_verdict accepted
+  [[ $(report '.tasks[0].start.command | join(" ")') == "mpirun "*"$WORK/moved here/bin/shakedown-gemm "* ]]
+  [[ $(report '[.results[] | select(.metric == "busbw") | .params.ranks] | unique') == '[8]' ]]
+  [[ $(reason_of accounting-unavailable) == *"without Slurm's accounting"* ]]
+  [[ $(report '[.nodes[].record.source] | unique') == '["harness"]' ]]
+  run -0 in_sandbox shakedown job "$(report '.tasks[0].job_id')" --run "$RUN"
+  [[ $output == *n4* ]]
+}
+
+@test "odd job names and folder names stay text" {
+  sandbox_up
+  write_profile one
+  local name=$'<script>a|b\n"c"\t$(touch pwned) é\e[31m'
+  RUN="$WORK/it's 100%j <b> \$(touch pwned) é"
+  in_sandbox sbatch --hold --job-name=$'x\x1fRUNNING\n1_0|y' --wrap=true
+  submit --job-name="$name"
+  wait_for_verdict accepted
+  [[ $(jq -r .plan.label "$RUN/report.json") == "$name" ]]
+  grep -qF '&#60;script&#62;a|b\x0a' "$RUN/report.html"
+  run -1 grep -e '<script' -e $'\e' "$RUN/report.html" status.out
+  [[ -z $(find "$WORK" -name pwned) ]]
+  compgen -G "$RUN/logs/task-*_0.log"
+}

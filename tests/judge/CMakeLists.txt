@@ -1,0 +1,1 @@
+shakedown_test(judge SOURCES judge_test.cpp USES judge made_up_run)
