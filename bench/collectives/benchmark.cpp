@@ -50,7 +50,7 @@ class SweepRun {
   }
 
   [[nodiscard]] double over_group(double value, mpi::Reduction reduction) const {
-    return session_.waiting([&] { return group_.all_reduce(value, reduction); });
+    return with_group(settings_, session_.watchdog(), [&] { return group_.all_reduce(value, reduction); });
   }
 
   [[nodiscard]] bool all_valid(const Attempt& attempt) const {
@@ -112,11 +112,12 @@ class SweepRun {
   Attempt verify(const Message& message) {
     if (settings_.check_iterations == 0) return {Status::kWarn, "the payload was not verified (-c 0)"};
     const std::int64_t own_wrong = runner_->count_wrong(message);
-    const std::int64_t wrong = session_.waiting([&] { return group_.all_reduce(own_wrong, mpi::Reduction::kSum); });
+    const std::int64_t wrong =
+        with_group(settings_, session_.watchdog(), [&] { return group_.all_reduce(own_wrong, mpi::Reduction::kSum); });
     if (wrong == 0) return {};
     NodeSet receivers;
-    for (const std::string& node :
-         session_.waiting([&] { return group_.gather(own_wrong > 0 ? this_node_name() : ""); })) {
+    for (const std::string& node : with_group(settings_, session_.watchdog(),
+                                              [&] { return group_.gather(own_wrong > 0 ? this_node_name() : ""); })) {
       if (!node.empty()) receivers.insert(node);
     }
     return {Status::kFail,

@@ -45,7 +45,7 @@ Runner::Runner(const Settings& settings, const mpi::Group& group, device::Device
 }
 
 void Runner::connect() {
-  communicator_ = watchdog_.waiting([this] { return mpi::connect(group_, device_); });
+  communicator_ = with_group(settings_, watchdog_, [this] { return mpi::connect(group_, device_); });
 }
 
 std::vector<double> Runner::time(const Message& message) {
@@ -55,20 +55,35 @@ std::vector<double> Runner::time(const Message& message) {
   std::vector<Operands> turns;
   for (std::int64_t turn = 0; turn < count; ++turn) turns.push_back(operands(message, turn));
 
-  return watchdog_.waiting([&] {
-    run(turns, settings_.warmup_iterations);
+  return with_group(settings_, watchdog_, [&] {
+    const std::int64_t most = most_operations(turns);
+    const std::int64_t iterations = std::min(settings_.iterations, most);
+    run(turns, std::min(settings_.warmup_iterations, most));
     std::vector<double> times_s;
     for (std::int64_t repeat = 0; repeat < settings_.repeats; ++repeat) {
       group_.barrier();
       run(turns, 1);
       group_.barrier();
       const double start_s = monotonic_time_s();
-      run(turns, settings_.iterations);
-      const double own_s = (monotonic_time_s() - start_s) / static_cast<double>(settings_.iterations);
+      run(turns, iterations);
+      const double own_s = (monotonic_time_s() - start_s) / static_cast<double>(iterations);
       times_s.push_back(combine(settings_.over_ranks, group_.all_gather(own_s)));
     }
     return times_s;
   });
+}
+
+std::int64_t Runner::most_operations(const std::vector<Operands>& turns) {
+  const std::int64_t asked = std::max(settings_.iterations, settings_.warmup_iterations);
+  if (!settings_.batch_limit_s) return asked;
+  // The first operation of a size may have to open connections.
+  run(turns, 1);
+  group_.barrier();
+  const double start_s = monotonic_time_s();
+  run(turns, 1);
+  const double operation_s = group_.all_reduce(monotonic_time_s() - start_s, mpi::Reduction::kMax);
+  return static_cast<std::int64_t>(
+      std::clamp(*settings_.batch_limit_s / std::max(operation_s, 1e-9), 1.0, static_cast<double>(asked)));
 }
 
 std::int64_t Runner::count_wrong(const Message& message) {
@@ -79,7 +94,7 @@ std::int64_t Runner::count_wrong(const Message& message) {
     device_.launch(device::FillConstant{checked.receive, 0}, *stream_);
     const Pattern expected = fill(checked, ++checks_made_);
     stream_->synchronize();
-    watchdog_.waiting([&] { run({checked}, 1); });
+    with_group(settings_, watchdog_, [&] { run({checked}, 1); });
     wrong += count_mismatches(device_, checked.receive, expected, *stream_);
   }
   return wrong;

@@ -16,6 +16,13 @@ struct Message {
   bool in_place = false;
 };
 
+/// Runs a call that waits for the rest of the group. A group of one node waits for no other, so a hang or an error in
+/// the call is that node's own.
+template <typename Call>
+auto with_group(const Settings& settings, Watchdog& watchdog, const Call& call) {
+  return settings.per_node ? call() : watchdog.waiting(call);
+}
+
 /// One rank's buffers and communicator. The whole group calls each method but the constructor together.
 class Runner {
  public:
@@ -39,6 +46,8 @@ class Runner {
   [[nodiscard]] Operands operands(const Message& message, std::int64_t turn) const;
   void start(const Operands& operands);
   void run(const std::vector<Operands>& turns, std::int64_t operations);
+  /// How many operations fit the limit on a batch's time: at least one, and the same on every rank.
+  std::int64_t most_operations(const std::vector<Operands>& turns);
   /// Fills `send`, and returns what `receive` must then hold.
   device::Pattern fill(const Operands& operands, std::uint64_t seed);
   void fill_for_selection(device::Span send, std::uint64_t seed);

@@ -57,6 +57,7 @@ std::vector<Option> declared_options() {
       {"iters", 'n', "N", "20", "operations in each timed batch"},
       {"warmup_iters", 'w', "N", "5", "untimed operations before the first batch of each size"},
       {"repeats", 0, "N", "3", "timed batches; the result is their median"},
+      {"batch-limit", 0, "DURATION", "", "use fewer operations where a batch would take longer than this"},
       {"check", 'c', "N", "1", "operations whose payload is verified; 0 makes every result a warning"},
       {"average", 'a', "N", "1", "time over ranks: 0 rank 0's, 1 the mean, 2 the least, 3 the most"},
       {"datatype", 'd', "TYPE", "float", "float, double, half, bfloat16, uint8, int32 or int64"},
@@ -70,16 +71,18 @@ Settings read_settings(const Options& options) {
   for (const char* name : {"ngpus", "nthreads"}) {
     if (options.text(name) != "1") Options::refuse(name, "must be 1; start one rank for each GPU instead");
   }
-  return {.collective = options.row("collective", kCollectives),
-          .sizes_bytes = sizes_of(read_sweep(options)),
-          .type = options.row("datatype", kTypes).type,
-          .op = options.row("op", kOperators),
-          .over_ranks = static_cast<OverRanks>(options.integer("average", 0, 3)),
-          .per_node = options.choice("scope", {"cluster", "node"}) == "node",
-          .iterations = options.integer("iters", 1, kMostIterations),
-          .warmup_iterations = options.integer("warmup_iters", 0, kMostIterations),
-          .check_iterations = options.integer("check", 0, kMostIterations),
-          .repeats = options.integer("repeats", 1, kMostIterations)};
+  return {
+      .collective = options.row("collective", kCollectives),
+      .sizes_bytes = sizes_of(read_sweep(options)),
+      .type = options.row("datatype", kTypes).type,
+      .op = options.row("op", kOperators),
+      .over_ranks = static_cast<OverRanks>(options.integer("average", 0, 3)),
+      .per_node = options.choice("scope", {"cluster", "node"}) == "node",
+      .iterations = options.integer("iters", 1, kMostIterations),
+      .warmup_iterations = options.integer("warmup_iters", 0, kMostIterations),
+      .check_iterations = options.integer("check", 0, kMostIterations),
+      .repeats = options.integer("repeats", 1, kMostIterations),
+      .batch_limit_s = options.given("batch-limit") ? std::optional(options.duration_s("batch-limit")) : std::nullopt};
 }
 
 }  // namespace shakedown::bench::collectives

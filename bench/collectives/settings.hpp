@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -27,6 +28,7 @@ struct Settings {
   std::int64_t warmup_iterations;
   std::int64_t check_iterations;
   std::int64_t repeats;
+  std::optional<double> batch_limit_s;
 };
 
 std::vector<Option> declared_options();

@@ -95,12 +95,15 @@ Result measure_problem(Session& session, const Settings& settings, const Problem
 
   // All devices work at once, as they share the node's power and cooling, and none pauses after warming up.
   session.start_together();
-  std::optional<Spread> rates;
+  std::optional<double> rate;
+  std::optional<Spread> spread;
   attempt.step([&] {
     product->repeat(settings.warmup_s, 0);
-    rates = spread_of(product->repeat(settings.duration_s, settings.repeats));
+    const Rates rates = product->repeat(settings.duration_s, settings.repeats);
+    rate = rates.overall;
+    spread = spread_of(rates.by_batch);
   });
-  return attempt.conclude(result, rates ? std::optional(rates->median) : std::nullopt, rates);
+  return attempt.conclude(result, rate, spread);
 }
 
 void measure(Session& session, const Settings& settings) {

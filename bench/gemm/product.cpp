@@ -48,14 +48,21 @@ Product::Product(device::Device& device, const Problem& problem)
   check_checksums();
 }
 
-std::vector<double> Product::repeat(double duration_s, std::int64_t least_batches) {
+Rates Product::repeat(double duration_s, std::int64_t least_batches) {
   const double batch_s =
       std::min(kLongestBatchS, duration_s / std::max(kBatchesWanted, static_cast<double>(least_batches)));
   const double end_s = monotonic_time_s() + duration_s;
-  std::vector<double> rates;
-  while (std::ssize(rates) < least_batches || monotonic_time_s() < end_s) {
+  Rates rates;
+  double total_flop = 0;
+  double total_s = 0;
+  while (std::ssize(rates.by_batch) < least_batches || monotonic_time_s() < end_s) {
     const auto products = std::max<std::int64_t>(1, std::llround(batch_s / product_s_));
-    rates.push_back(static_cast<double>(products) * problem_.flop() / time_batch(products));
+    const double flop = static_cast<double>(products) * problem_.flop();
+    const double time_s = time_batch(products);
+    total_flop += flop;
+    total_s += time_s;
+    rates.by_batch.push_back(flop / time_s);
+    rates.overall = total_flop / total_s;
     check_answer_is_unchanged();
   }
   return rates;

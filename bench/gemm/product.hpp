@@ -10,15 +10,21 @@
 
 namespace shakedown::bench::gemm {
 
+struct Rates {
+  /// All the work over all its time, in FLOP/s. A median would hide a device that stalls or throttles now and then.
+  double overall = 0;
+  std::vector<double> by_batch;
+};
+
 /// One problem, ready to be repeated on a device. A wrong answer throws WrongAnswer.
 class Product {
  public:
   /// Allocates, plans, and checks the first answer against checksums.
   Product(device::Device& device, const Problem& problem);
 
-  /// Repeats the product for `duration_s`, in `least_batches` or more, and returns each batch's rate in FLOP/s.
+  /// Repeats the product for `duration_s`, in `least_batches` or more.
   /// The last answer of each batch must have the same bits as the first answer.
-  std::vector<double> repeat(double duration_s, std::int64_t least_batches);
+  Rates repeat(double duration_s, std::int64_t least_batches);
 
   [[nodiscard]] std::string algorithm() const { return plan_->description(); }
 

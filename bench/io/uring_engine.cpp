@@ -14,6 +14,7 @@ class UringEngine : public Engine {
  public:
   UringEngine(const Settings& settings, const OpenFile& file, Pattern& pattern)
       : writes_(settings.access.writes),
+        direct_(settings.direct),
         block_bytes_(settings.block_bytes),
         file_(file),
         pattern_(pattern),
@@ -50,9 +51,11 @@ class UringEngine : public Engine {
       const bool goes_on = issued == 0 || !meter.time_is_up(time_ns);
       while (goes_on && issued < pass.order.size() && !idle_slots_.empty()) {
         issue(pass.order[issued++] * block_bytes_, pass.generation, time_ns);
+        // A device starts on each operation at once. Gathering a batch first would leave it idle meanwhile.
+        if (direct_) submit(0);
       }
       if (idle_slots_.size() == slots_.size()) return issued;
-      submit_and_wait();
+      submit(1);
       time_ns = now_ns();
       reap(pass.generation, time_ns, meter);
     } while (true);
@@ -89,8 +92,8 @@ class UringEngine : public Engine {
     entry->user_data = index;
   }
 
-  void submit_and_wait() {
-    const int result = io_uring_submit_and_wait(&ring_, 1);
+  void submit(unsigned completions_to_await) {
+    const int result = io_uring_submit_and_wait(&ring_, completions_to_await);
     if (result >= 0) {
       in_kernel_ += result;
     } else if (result != -EINTR) {
@@ -122,6 +125,7 @@ class UringEngine : public Engine {
   }
 
   bool writes_;
+  bool direct_;
   std::size_t block_bytes_;
   const OpenFile& file_;
   Pattern& pattern_;

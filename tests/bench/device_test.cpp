@@ -136,6 +136,24 @@ TEST_P(OnDevice, GemmMeasuresEachDeviceInEachTypeAndShape) {
   }
 }
 
+TEST_P(OnDevice, GemmIsRightAtTheSuitesSize) {
+  if (GetParam() != "gpu") GTEST_SKIP() << "only a real GPU does this in seconds";
+  const Ended ended = run("shakedown-gemm --json --dtype fp32 --dtype bf16 --shape 8192x8192x8192 --duration 1", 1);
+  EXPECT_THAT(ended.results("rate"), AllOf(SizeIs(2), all_have(Status::kPass))) << ended.out << ended.err;
+}
+
+TEST_P(OnDevice, PayloadsAreRightPastTwoBillionElements) {
+  if (GetParam() != "gpu" || ranks_ < 2) GTEST_SKIP() << "this needs two real GPUs";
+  const Ended ended = run("shakedown-collectives --json --collective all_gather -d uint8 -b 3G -e 3G -n 1 -w 1", 2);
+  EXPECT_THAT(ended.results("busbw"), AllOf(SizeIs(2), all_have(Status::kPass))) << ended.out << ended.err;
+}
+
+TEST_P(OnDevice, ABatchLimitCutsASweepThatWouldNotEnd) {
+  if (ranks_ < 2) GTEST_SKIP() << "this needs two GPUs";
+  const Ended ended = run("shakedown-collectives --json -b 1M -e 1M -n 1000000 -w 1000000 --batch-limit 1ms", 2);
+  EXPECT_THAT(ended.results("busbw"), AllOf(SizeIs(2), all_have(Status::kPass))) << ended.err;
+}
+
 TEST_P(OnDevice, GemmRefusesAShapeThatCannotFit) {
   const Ended ended = run("shakedown-gemm --json --shape 8x8x8 --shape 9999999x9999999x8", 1);
   EXPECT_EQ(ended.exit_code, 2);
@@ -298,6 +316,16 @@ TEST_F(SimulatedGpus, AHungCollectiveGivesItsSize) {
       "shakedown-collectives --json -b 1K -e 1K", all_reported);
   EXPECT_EQ(ended.exit_code, 3);
   EXPECT_TRUE(all_reported(ended)) << ended.err;
+}
+
+TEST_F(SimulatedGpus, ALostLinkWithinANodeIsThatNodesOwn) {
+  const Ended ended = two_by_two("n2:0:link-down").run("shakedown-collectives --json --scope node -b 1K -e 1K");
+  ASSERT_THAT(ended.kept.findings, SizeIs(testing::Ge(1)));
+  for (const Finding& finding : ended.kept.findings) {
+    if (finding.check != "benchmark-error") continue;
+    EXPECT_EQ(finding.node + " " + text_field(finding.evidence, "waiting"), "n2 false");
+  }
+  EXPECT_THAT(ended.kept.findings, testing::Contains(Field(&Finding::check, "benchmark-error")));
 }
 
 TEST_F(SimulatedGpus, ALostLinkEndsTheJobWithoutADeadline) {

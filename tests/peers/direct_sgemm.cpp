@@ -1,10 +1,11 @@
-// direct_sgemm N THREADS SECONDS prints the median FLOP/s of cblas_sgemm on N x N matrices.
+// direct_sgemm N THREADS SECONDS prints the FLOP/s of cblas_sgemm on N x N matrices.
 
 #include <cblas.h>
 
 #include <algorithm>
 #include <chrono>
 #include <iostream>
+#include <numeric>
 #include <random>
 #include <string>
 #include <vector>
@@ -37,7 +38,7 @@ int main(int argc, char** argv) {
     return times_s;
   };
   time_products_s(duration_s / 4);
-  std::vector<double> times_s = time_products_s(duration_s);
-  std::ranges::sort(times_s);
-  std::cout << 2.0 * n * n * n / times_s[times_s.size() / 2] << '\n';
+  const std::vector<double> times_s = time_products_s(duration_s);
+  std::cout << 2.0 * n * n * n * static_cast<double>(times_s.size()) / std::reduce(times_s.begin(), times_s.end())
+            << '\n';
 }
