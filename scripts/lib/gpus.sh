@@ -17,3 +17,14 @@ usable_gpus() {
 device_minor_of() {
   { timeout -k 5 60 nvidia-smi --query --id="$1" || true; } | sed -n 's/^ *Minor Number *: *\([0-9][0-9]*\)$/\1/p'
 }
+
+# Prints why this machine's NVIDIA GPUs cannot all be used, if it has any that cannot.
+gpu_trouble() {
+  local device found=0 listing
+  for device in "${SHAKEDOWN_PCI_DEVICES:-/sys/bus/pci/devices}"/*; do
+    [[ $(cat "$device/vendor" "$device/class" 2>/dev/null) != $'0x10de\n0x03'* ]] || ((++found))
+  done
+  ((found > 0)) || return 0
+  listing=$(timeout -k 5 60 nvidia-smi --query-gpu=index,uuid --format=csv,noheader 2>&1) && return
+  echo "the PCI bus has $found from NVIDIA, but nvidia-smi fails: ${listing:-no answer}"
+}

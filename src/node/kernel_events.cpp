@@ -44,6 +44,8 @@ std::string take_pci(std::string_view& text) {
 // The rest of "(PCI:0000:3b:00 GPU-I:5): 79".
 std::optional<KernelEvent> take_address_and_code(std::string_view& text, const char* kind) {
   take(text, "PCI:");
+  // With no address, a whole event would fit in a process's name, which starts the kernel's line about its crash.
+  if (text.starts_with(')')) return std::nullopt;
   KernelEvent event{.kind = kind, .pci = take_pci(text)};
   take_run(text, " GPU-CI:0123456789");
   if (!take(text, "): ")) return std::nullopt;

@@ -87,6 +87,7 @@ TEST(EventParser, CountsAnSxidAndItsDetailsOnce) {
 }
 
 TEST(EventParser, IgnoresTextThatUsersCanSteer) {
+  EXPECT_THAT(events_in("6,9,1,-;NVRM: Xid (): 8[4242]: segfault at 0"), IsEmpty());
   for (const char* prefix :
        {"audit: type=1400 name=", "6,9,1,-;app[7]: segfault in ", "6,9,1,-;app\\x0a",
         "6,9,1,-;kernel: ", "6,9,1,-;[1.0] ", "Dec  9 12:34:44 n1 alice: kernel: ", "Dec  9 12:34:44 n1 alice: [1.0] ",

@@ -15,7 +15,14 @@ make_work_folder() {
   mkdir "$CHECKOUT"
   cp -r "$SOURCE_DIR/scripts" "$CHECKOUT/"
   cp -r "$STANDINS" "$WORK/standins"
-  chmod -R a+rwX "$WORK"
+  chmod -R a+rX,go-w "$WORK"
+  open_to_nobody "$WORK"
+  open_to_nobody "$CHECKOUT"
+}
+
+# Lets the tests' ordinary user add files, but not replace those that root runs.
+open_to_nobody() {
+  ((EUID != 0)) || { chgrp "$(id -g nobody)" "$1" && chmod 1775 "$1"; }
 }
 
 copy_unpacked_programs() {

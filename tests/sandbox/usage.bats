@@ -46,6 +46,19 @@ refuses() {
   refuses 2 "cannot create" sandbox up used/slurm.conf/below
 }
 
+@test "the quickstart does not take a broken GPU for no GPU" {
+  mkdir -p pci/gpu
+  echo 0x10de >pci/gpu/vendor
+  echo 0x030200 >pci/gpu/class
+  SHAKEDOWN_PCI_DEVICES=$WORK/pci refuses 3 "nvidia-smi fails: No devices were found" quickstart
+}
+
+@test "root does not use a folder that others could change" {
+  ((EUID == 0)) || skip "it is a rule for root"
+  install -d -o nobody theirs
+  refuses 2 "other users can change" sandbox up theirs
+}
+
 @test "--gpu needs a card" {
   refuses 3 "no usable GPU" sandbox up new --gpu
   refuses 3 "no usable GPU" test --gpu

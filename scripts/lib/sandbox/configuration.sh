@@ -164,7 +164,9 @@ write_shakedown_conf() {
   local plugin=lib/shakedown/spank_shakedown.so
   : >"$dir/plugstack.conf"
   {
-    echo "kernel_log = \"$home/nodes/%n/kmsg\""
+    # Real GPUs log their faults to the machine's own kernel log.
+    [[ $gpu_mode == real ]] || echo "kernel_log = \"$home/nodes/%n/kmsg\""
+    [[ $gpu_mode != none ]] || echo "nvml_library = \"$home/links/no-nvml\""
     [[ $gpu_mode != simulated ]] || echo "nvml_library = \"$home/links/build/standins/libnvidia-ml.so.1\""
   } >"$dir/shakedown.toml"
 

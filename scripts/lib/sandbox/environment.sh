@@ -22,6 +22,8 @@ mpi_settings() {
   print_export PRTE_MCA_prte_tmpdir_base "$home/tmp"
   print_export PRTE_MCA_hwloc_default_binding_policy none
   echo "export $SETTING_FOR_PMIX"
+  # The default fence of Slurm 22.05 does not hold ranks in MPI_Init, which then crashes now and then.
+  print_export SLURM_PMIX_FENCE ring
   if is_root; then
     print_export OMPI_ALLOW_RUN_AS_ROOT 1
     print_export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM 1
@@ -39,7 +41,12 @@ write_environment() {
     # shellcheck disable=SC2016 # expanded when the file is read
     printf 'export PATH=%q:$PATH\nexport SHAKEDOWN_PROFILE=${SHAKEDOWN_PROFILE:-smoke}\n' "$build_dir/bin$slurm_bin"
     mpi_settings
-    if [[ $gpu_mode == simulated ]]; then
+    if [[ $gpu_mode == real ]]; then
+      # The machine's RDMA devices are outside the nodes' networks.
+      print_export NCCL_IB_DISABLE 1
+      print_export NCCL_NET Socket
+      print_export NCCL_SOCKET_IFNAME "$($isolated && echo eth0 || echo lo)"
+    elif [[ $gpu_mode == simulated ]]; then
       print_export SHAKEDOWN_SIMULATED_GPUS "$SIMULATED_GPUS_PER_NODE"
       print_export SHAKEDOWN_CUDA_BACKEND "$build_dir/standins/backend-cuda-simulated.so"
       print_export SHAKEDOWN_NVML_LIBRARY "$build_dir/standins/libnvidia-ml.so.1"

@@ -46,6 +46,15 @@ lock_folder() {
   flock "$lock"
 }
 
+# Root runs the hooks and reads the settings that it finds here.
+refuse_open_folder() {
+  is_root || return 0
+  # mktemp makes folders that the jobs of other users could not enter.
+  [[ ! -O $dir || $(ls -A "$dir") ]] || chmod 755 "$dir"
+  [[ -O $dir && $(($(stat -c 0%a -- "$dir") & 02)) == 0 ]] ||
+    bad_usage "other users can change $dir, and root would run what they put there. Choose a new folder."
+}
+
 refuse_foreign_files() {
   [[ ! -e $dir/sandbox.settings ]] || return 0
   local entry
@@ -83,8 +92,6 @@ remove_alias() {
 }
 
 create_folders() {
-  # mktemp makes folders that the jobs of other users could not enter.
-  if is_root && [[ -z $(ls -A "$dir") ]]; then chmod 755 "$dir"; fi
   (cd "$dir" && rm -rf --one-file-system -- "${STATE_ENTRIES[@]}")
   save_settings
   (

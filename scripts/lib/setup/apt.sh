@@ -51,6 +51,13 @@ spares_services() {
   return 1
 }
 
+# A new package may need a newer release of one that is installed.
+note_upgrades() {
+  local upgraded
+  upgraded=$(LC_ALL=C apt-get --simulate --no-install-recommends install "$@" | sed -n 's/^Inst \([^ :]*\)[^ ]* \[.*/\1/p')
+  [[ -z $upgraded ]] || note "that also upgrades ${upgraded//$'\n'/ }"
+}
+
 install_packages() {
   local -a missing
   mapfile -t missing < <(missing_packages "$@")
@@ -61,6 +68,7 @@ install_packages() {
   note "installing ${missing[*]}"
   apt_as_root update || note "apt-get update failed; trying the package lists that are here"
   spares_services "${missing[@]}" || cannot_run "nothing was installed; install them yourself, then try again"
+  note_upgrades "${missing[@]}"
   apt_as_root install -y --no-install-recommends --no-upgrade --no-remove "${missing[@]}" ||
     cannot_run "could not install ${missing[*]}"
 }
