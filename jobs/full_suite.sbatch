@@ -8,8 +8,6 @@
 #
 #SBATCH --job-name=shakedown
 #SBATCH --output=shakedown-%j.out
-#SBATCH --time=15
-#SBATCH --time-min=1
 #SBATCH --no-requeue
 set -euo pipefail
 

@@ -45,7 +45,7 @@ int cancel(const Options& options) {
     fmt::print("Cancelled the run before any test began.\n");
     return kExitGood;
   }
-  suite::cancel_run(folder);
+  suite::cancel_run(folder, "the run was cancelled");
   close_round(folder);
   fmt::print("Cancelled the run. What it measured is in {}, and `shakedown resume` runs the rest.\n",
              printable(folder.report_html().string()));

@@ -25,14 +25,15 @@ run::Run load_begun(const run::RunFolder& folder, run::Detail detail) {
   return run;
 }
 
-judge::Thresholds thresholds_for(const run::RunFolder& folder, const std::vector<Path>& extra_files) {
-  std::vector<Path> files = extra_files;
-  if (exists(folder.expected_values())) files.insert(files.begin(), folder.expected_values());
+judge::Thresholds thresholds_for(const run::RunFolder& folder, const std::optional<Path>& contract) {
+  std::vector<Path> files;
+  if (exists(folder.expected_values())) files.push_back(folder.expected_values());
+  if (contract || exists(folder.contract_values())) files.push_back(contract.value_or(folder.contract_values()));
   return judge::load_thresholds(share_dir() / "etc", files);
 }
 
 bool is_abandoned(const run::RunFolder& folder, const run::Run& run) {
-  if (!run.rounds.empty() && run.rounds.back().collection) return false;
+  if (!folder.is_ours() || (!run.rounds.empty() && run.rounds.back().collection)) return false;
   if (run.plan.local) return run.planned_nodes().contains(this_node_name()) && !suite::is_running_locally(folder);
   try {
     // The planner first: once it has ended, all that it submitted is in the queue.
@@ -66,7 +67,7 @@ int show_verdict(const run::RunFolder& folder, const run::Run& run, const judge:
   if (as_json) {
     fmt::print("{}", report::to_json(run, judgement));
   } else {
-    fmt::print("{}", report::to_terminal(judgement));
+    fmt::print("{}", report::to_terminal(run, judgement));
     if (exists(folder.report_html())) fmt::print("Report: {}\n", printable(folder.report_html().string()));
   }
   return judgement.verdict == judge::Verdict::kAccepted ? kExitGood : kExitNotAccepted;

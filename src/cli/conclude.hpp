@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <optional>
 
 #include "judge/judgement.hpp"
 #include "run/run_folder.hpp"
@@ -11,8 +11,8 @@ namespace shakedown::cli {
 /// Throws, with the planner's own error if it left one, unless the run has begun.
 run::Run load_begun(const run::RunFolder& folder, run::Detail detail);
 
-/// The built-in thresholds, then the run's own, then `extra_files`.
-judge::Thresholds thresholds_for(const run::RunFolder& folder, const std::vector<Path>& extra_files = {});
+/// The built-in thresholds, then the profile's, then `contract` or else the one that the folder keeps.
+judge::Thresholds thresholds_for(const run::RunFolder& folder, const std::optional<Path>& contract = {});
 
 /// Whether the latest round has no report, and nothing in the queue or on this host will ever make one.
 /// False where that cannot be known, as on another cluster.

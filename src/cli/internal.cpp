@@ -29,7 +29,9 @@ int run_role(const Options& options) {
   if (role == "collector") return collect(folder);
   if (role == "task") {
     catch_stop_signals();
-    return suite::run_array_task(folder, static_cast<int>(parse_integer(argument).value_or(0)));
+    const int exit_code = suite::run_array_task(folder, static_cast<int>(parse_integer(argument).value_or(0)));
+    if (!stop_requested()) suite::mend_chain(folder);
+    return exit_code;
   }
   if (role != "shepherd") throw InputError(fmt::format("unknown role '{}'", role));
   suite::tend(folder);

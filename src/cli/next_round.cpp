@@ -32,6 +32,7 @@ run::Run load_at_rest(const run::RunFolder& folder) {
   if (is_abandoned(folder, run)) {
     close_round(folder);
   } else if (!run.rounds.back().collection) {
+    suite::mend_chain(folder);
     throw InputError("the run is still going: follow it with `shakedown status`, or stop it with `shakedown cancel`");
   }
   return folder.load(run::Detail::kAllRecords);

@@ -9,12 +9,13 @@ namespace {
 
 int write_report(const Options& options) {
   const run::RunFolder folder(options.operands().front());
-  const Strings extra_files = options.texts("expected");
-  const judge::Thresholds thresholds = thresholds_for(folder, {extra_files.begin(), extra_files.end()});
+  const auto contract = options.given("expected") ? std::optional<Path>(options.text("expected")) : std::nullopt;
+  const judge::Thresholds thresholds = thresholds_for(folder, contract);
   if (is_abandoned(folder, load_begun(folder, run::Detail::kNoRecords))) close_round(folder);
   const run::Run run = folder.load(run::Detail::kAllRecords);
   const judge::Judgement judgement = judge::judge(run, thresholds);
   try {
+    if (contract) write_file_atomically(folder.contract_values(), read_file(*contract));
     write_reports(folder, run, judgement);
   } catch (const RunError& error) {
     // A saved run is often read-only, and its verdict is still worth printing.
@@ -31,8 +32,7 @@ Subcommand report_subcommand() {
           .summary = "Judge a run folder, on any machine, and write report.json and report.html.",
           .options = {{.name = "expected",
                        .value_name = "FILE",
-                       .help = "expected values that override the built-in ones",
-                       .repeatable = true},
+                       .help = "expected values to apply, now and whenever the run is judged again"},
                       {.name = "json", .help = "print report.json"}},
           .run = write_report};
 }

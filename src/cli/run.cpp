@@ -27,7 +27,8 @@ struct Draft {
   run::Round round;
   std::optional<Path> expected;
   NodeSet own_nodes;
-  NodeSet free_nodes;
+  /// Those that can start a job at once.
+  NodeSet ready_nodes;
 };
 
 suite::Survey survey_this_host(const Options& options) {
@@ -111,7 +112,9 @@ Draft make_draft(const Options& options, const std::string& run_id) {
 
   const run::Run planned{.plan = plan};
   draft.own_nodes = local ? planned.planned_nodes() : job.allocated_nodes;
-  draft.free_nodes = suite::view_nodes(planned, survey.nodes, {}).free;
+  draft.ready_nodes = suite::view_nodes(planned, survey.nodes, {}).free;
+  std::erase_if(draft.ready_nodes, [&](const std::string& name) { return survey.nodes.at(name).is_powered_down(); });
+  draft.ready_nodes.merge(draft.own_nodes & planned.planned_nodes());
   return draft;
 }
 
@@ -119,13 +122,17 @@ int launch(const run::RunFolder& folder, Draft& draft, const Options& options) {
   catch_stop_signals();
   folder.create(draft.plan);
   if (draft.expected) write_file_atomically(folder.expected_values(), read_file(*draft.expected));
-  suite::preflight(folder, draft.plan, draft.own_nodes, draft.free_nodes);
+  const NodeSet checked = suite::preflight(folder, draft.plan, draft.ready_nodes, draft.own_nodes);
   if (draft.plan.local) {
     folder.begin(draft.round);
     return run_here(folder, options.given("json"));
   }
-  fmt::print("The preflight passed: the folder is shared, the libraries load, and {} starts MPI.\n",
-             draft.plan.site.launcher);
+  if (checked.empty()) {
+    fmt::print("No node was free for the preflight, so the first test will show whether the run can work.\n");
+  } else {
+    fmt::print("The preflight passed on {}: the folder is shared, the libraries load, and {} starts MPI.\n",
+               printable(compress_hostlist(checked)), draft.plan.site.launcher);
+  }
   if (draft.plan.planner_job_id.empty()) return start_round(folder, draft.plan, draft.round);
   folder.begin(draft.round);
   fmt::print("Submitted {}.\n", printable(join(suite::start_from_job(folder), " and ")));

@@ -11,11 +11,13 @@
 #include "judge/judge.hpp"
 #include "suite/progress.hpp"
 #include "suite/queue.hpp"
+#include "suite/shepherd.hpp"
 
 namespace shakedown::cli {
 namespace {
 
-constexpr double kWaitForPlanS = 60;
+// For a planner that is not a job of full_suite.sbatch.
+constexpr double kWaitForPlanS = 10;
 constexpr double kFolderPollS = 0.5;
 // Slurm is asked far less often than the folder, and only while no task is running.
 constexpr double kQueuePollS = 10;
@@ -71,17 +73,18 @@ class ProgressLine {
   std::string last_doing_;
 };
 
-// The folder appears only once the submitting job runs.
+// The folder appears only once the submitting job runs, and until then it may hold an earlier job's failure.
 void wait_for_plan(const run::RunFolder& folder) {
-  const double start_s = monotonic_time_s();
+  const auto has_live_plan = [&] { return folder.has_plan() && !folder.failure(); };
+  double pause_s = kFolderPollS;
   bool told = false;
-  while (!folder.has_plan() && !folder.failure() && monotonic_time_s() - start_s < kWaitForPlanS) {
-    if (monotonic_time_s() - start_s > 3 && !std::exchange(told, true)) {
-      fmt::print(stderr, "Waiting up to {} s for a run to appear in {}\n", kWaitForPlanS,
-                 printable(folder.path().string()));
-    }
-    sleep_for_s(kFolderPollS);
+  while (!has_live_plan() && slurm::submitting_job_is_queued()) {
+    if (pause_s > 2 && !std::exchange(told, true)) fmt::print(stderr, "Waiting for the submitting job to start.\n");
+    sleep_for_s(pause_s);
+    pause_s = std::min(1.5 * pause_s, kQueuePollS);
   }
+  const double give_up_at_s = monotonic_time_s() + kWaitForPlanS;
+  while (!folder.has_plan() && !folder.failure() && monotonic_time_s() < give_up_at_s) sleep_for_s(kFolderPollS);
 }
 
 run::Run look(const run::RunFolder& folder) {
@@ -93,7 +96,7 @@ void close_abandoned(const run::RunFolder& folder) {
   if (is_finished(run)) return;
   if (run.rounds.empty())
     throw RunError("the submitting job ended during the preflight; its output, shakedown-JOBID.out, may say why");
-  fmt::print(stderr, "\nNo job of the run is left, so this reports what there is.\n");
+  fmt::print(stderr, "\nNo job of the run can go on, so this reports what there is.\n");
   close_round(folder);
 }
 
@@ -109,10 +112,13 @@ void follow(const run::RunFolder& folder) {
     if (monotonic_time_s() - asked_at_s > (running && times_abandoned == 0 ? kPollWhileRunningS : kQueuePollS)) {
       asked_at_s = monotonic_time_s();
       if (!running) waiting = why_waiting(run);
+      suite::mend_chain(folder);
       const bool unseen_planner = run.rounds.empty() && run.plan.planner_job_id.empty() &&
                                   unix_time_s() - run.plan.created_unix_s < kLongestPreflightS;
       // Twice, since a round begins a moment before its first job is in the queue.
-      times_abandoned = !unseen_planner && is_abandoned(folder, run) ? times_abandoned + 1 : 0;
+      const bool stranded = suite::is_stranded(folder);
+      times_abandoned = stranded || (!unseen_planner && is_abandoned(folder, run)) ? times_abandoned + 1 : 0;
+      if (times_abandoned == 2 && stranded) suite::cancel_run(folder, "every node left service");
       if (times_abandoned == 2) return close_abandoned(folder);
     }
     line.show(progress, activity(run, progress, waiting));

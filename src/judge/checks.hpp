@@ -40,6 +40,8 @@ Findings check_events(const Evidence& evidence);
 std::vector<Series> compare_speeds(const Evidence& evidence, const std::vector<StandingResult>& results);
 Findings check_speeds(const Evidence& evidence, const std::vector<Series>& all_series);
 
+Findings check_expected_values(const Evidence& evidence, const std::vector<Series>& all_series);
+
 /// Sets `node` for one, and `nodes` for several.
 Finding naming(const NodeSet& nodes, Finding finding);
 
@@ -47,6 +49,6 @@ Finding naming(const NodeSet& nodes, Finding finding);
 Status for_test(const run::Test& test, Status status);
 
 /// The text with a full stop, unless it has one.
-std::string sentence(std::string text);
+std::string sentence(const std::string& text);
 
 }  // namespace shakedown::judge

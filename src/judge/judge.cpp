@@ -111,15 +111,17 @@ Findings passed_on_retest(const run::Run& run, const std::vector<PastRound>& his
   Findings findings;
   for (const PastRound& past : history) {
     for (const Finding& finding : past.findings) {
-      if (finding.status != Status::kFail || cleared.erase(finding.node) == 0) continue;
-      findings.push_back(
-          {.check = "passed-on-retest",
-           .status = Status::kWarn,
-           .reason = fmt::format("It passes now, but failed in round {}: {}", past.round.number, finding.reason),
-           .node = finding.node,
-           .component = finding.component,
-           .advice = "If nothing was repaired in between, the fault may come and go.",
-           .simulated = finding.simulated});
+      const NodeSet nodes =
+          (run::nodes_named(finding) | expand_hostlist(text_field(finding.evidence, "among"))) & cleared;
+      if (finding.status != Status::kFail || nodes.empty()) continue;
+      cleared = cleared - nodes;
+      findings.push_back(naming(nodes, {.check = "passed-on-retest",
+                                        .status = Status::kWarn,
+                                        .reason = fmt::format("This passes now, but failed in round {}: {}",
+                                                              past.round.number, finding.reason),
+                                        .component = finding.component,
+                                        .advice = "If nothing was repaired in between, the fault may come and go.",
+                                        .simulated = finding.simulated}));
     }
   }
   return findings;
@@ -144,6 +146,7 @@ Judgement judge_latest_round(const run::Run& run, const Thresholds& thresholds, 
   add(check_results(evidence, judgement.results));
   add(check_events(evidence));
   add(check_speeds(evidence, judgement.series));
+  add(check_expected_values(evidence, judgement.series));
   add(check_tasks(evidence));
   add(check_completeness(evidence, judgement.results));
   add(run.plan.notes);

@@ -26,6 +26,8 @@ struct Point {
   double value = 0;
   /// The median of the others in its series, where it has peers.
   std::optional<double> peer_median;
+  /// It shared its host's cores with other nodes or ranks, so only a gross difference counts.
+  bool shares_cores = false;
   Status status = Status::kPass;
 
   [[nodiscard]] const Result& result() const { return *measured.result; }
@@ -37,8 +39,8 @@ struct Series {
   std::vector<Point> points;
   Spread spread;
   std::optional<Expectation> expected;
-  /// The parts share one host's cores, so only a gross difference counts.
-  bool shares_cores = false;
+  /// Nodes whose sweep stopped short of this figure.
+  NodeSet fell_short;
 
   [[nodiscard]] const Result& example() const { return points.front().result(); }
 };

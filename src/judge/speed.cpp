@@ -28,7 +28,7 @@ Status on_shared_cores(const Point& point, double reference, bool may_fail) {
 
 Status against_peers(const Point& point, const Series& series, const Headline& headline) {
   if (!point.peer_median) return Status::kPass;
-  if (series.shares_cores) return on_shared_cores(point, *point.peer_median, headline.fail_below_ratio.has_value());
+  if (point.shares_cores) return on_shared_cores(point, *point.peer_median, headline.fail_below_ratio.has_value());
   const double ratio = point.value / *point.peer_median;
   // Of two, either could be the odd one.
   if (below(ratio, headline.fail_below_ratio) && (series.points.size() > 2 || ratio < kGrossRatio))
@@ -42,22 +42,22 @@ Status against_expected(const Point& point, const Series& series) {
   const Expectation& expected = *series.expected;
   if (expected.peak && point.value > kAbovePeakMargin * *expected.peak) return Status::kError;
   if (!expected.warn_below && !expected.fail_below) return Status::kPass;
-  if (series.shares_cores) return on_shared_cores(point, expected.value, expected.fail_below.has_value());
+  if (point.shares_cores) return on_shared_cores(point, expected.value, expected.fail_below.has_value());
   if (below(point.value, expected.fail_below)) return Status::kFail;
   return below(point.value, expected.warn_below) ? Status::kWarn : Status::kPass;
 }
 
-bool shares_cores(const Series& series) {
-  std::map<std::string, std::string> node_by_host;
-  for (const Point& point : series.points) {
+void mark_shared_cores(Series& series) {
+  std::map<std::string, int> points_by_host;
+  for (const Point& point : series.points) ++points_by_host[text_field(point.result().context, "boot_id")];
+  for (Point& point : series.points) {
     const Result& result = point.result();
-    if (result.simulated || text_field(result.context, "oversubscribed") == "true") return true;
     const std::string host = text_field(result.context, "boot_id");
-    if (host.empty() || result.nodes.size() != 1) continue;
-    const auto [seen, is_first] = node_by_host.emplace(host, result.nodes.front());
-    if (!is_first && (seen->second != result.nodes.front() || result.backend == "cpu")) return true;
+    const bool crowded =
+        text_field(result.context, "oversubscribed") == "true" || (!host.empty() && points_by_host[host] > 1);
+    // A real GPU is timed on its own clock, whatever its host's cores are doing.
+    point.shares_cores = result.simulated || (crowded && !result.component.starts_with("gpu "));
   }
-  return false;
 }
 
 // The median of `sorted` without one element that equals `value`.
@@ -72,7 +72,7 @@ void mark(Series& series, const Thresholds& thresholds) {
   for (const Point& point : series.points) values.push_back(point.value);
   std::sort(values.begin(), values.end());
   series.spread = spread_of(values);
-  series.shares_cores = shares_cores(series);
+  mark_shared_cores(series);
   if (const Expectation* expected = thresholds.expectation_for(series.example())) series.expected = *expected;
   const Headline& headline = *thresholds.headline_for(series.example());
   for (Point& point : series.points) {
@@ -142,8 +142,10 @@ std::optional<Finding> slow_fleet(const Series& series, const Headline& headline
     return std::nullopt;
   // The median part speaks for them. One that is worse still gets a finding of its own.
   const auto quantity = [&](double value) { return format_quantity(value, series.example().unit); };
-  const Status typical =
-      against_expected({.measured = series.points.front().measured, .value = series.spread.median}, series);
+  const Status typical = against_expected({.measured = series.points.front().measured,
+                                           .value = series.spread.median,
+                                           .shares_cores = series.points.front().shares_cores},
+                                          series);
   return naming(
       nodes,
       {.check = headline.expected_check,
@@ -156,28 +158,6 @@ std::optional<Finding> slow_fleet(const Series& series, const Headline& headline
                     {"expected", series.expected->value},
                     {"expected_source", series.expected->source}},
        .simulated = series.example().simulated});
-}
-
-// Peers that agree may all be slow, so a real GPU needs a figure from outside the run.
-Findings gpus_without_expected_value(const Evidence& evidence, const std::vector<Series>& all_series) {
-  std::map<std::string, bool> covered_by_device;
-  for (const Series& series : all_series) {
-    const Result& result = series.example();
-    if (result.backend == "cpu" || result.simulated || !result.component.starts_with("gpu ")) continue;
-    covered_by_device[text_field(result.context, "device")] |= series.expected && series.expected->fail_below;
-  }
-  Findings findings;
-  for (const auto& [device, covered] : covered_by_device) {
-    if (covered) continue;
-    findings.push_back(
-        {.check = "no-expected-value",
-         .status = evidence.run.plan.needs_expected_values ? Status::kError : Status::kWarn,
-         .reason = fmt::format(
-             "No expected value covers '{}' in these tests, so these GPUs were compared only with each other.", device),
-         .advice =
-             "Put the contract's figures in a file (docs/verdict.md), and run `shakedown report --expected FILE`."});
-  }
-  return findings;
 }
 
 }  // namespace
@@ -196,9 +176,11 @@ std::vector<Series> compare_speeds(const Evidence& evidence, const std::vector<S
   std::vector<Series> all_series;
   std::map<std::string, std::size_t> series_by_key;
   std::map<std::string, std::size_t> point_by_part;
+  std::map<std::string, NodeSet> nodes_by_sweep;
   for (const auto& [standing, headline] : candidates) {
     const Result& result = *standing.result;
     const std::string key = peer_key(result, standing.attempt->test, headline->largest);
+    if (result.nodes.size() == 1) nodes_by_sweep[key].insert(result.nodes.front());
     if (number_field(result.params, headline->largest).value_or(0) < largest_by_sweep[key]) continue;
     const auto [place, is_new] = series_by_key.emplace(key, all_series.size());
     if (is_new) all_series.push_back({.test = standing.attempt->test});
@@ -209,7 +191,12 @@ std::vector<Series> compare_speeds(const Evidence& evidence, const std::vector<S
     if (is_new_part) points.emplace_back();
     points[part->second] = {.measured = standing, .value = result.value.value_or(0)};
   }
-  for (Series& series : all_series) mark(series, evidence.thresholds);
+  for (const auto& [key, index] : series_by_key) {
+    Series& series = all_series[index];
+    series.fell_short = nodes_by_sweep[key];
+    for (const Point& point : series.points) series.fell_short.erase(join(point.result().nodes, ","));
+    mark(series, evidence.thresholds);
+  }
   const std::vector<run::Test>& tests = evidence.run.plan.tests;
   std::ranges::stable_sort(all_series, {}, [&](const Series& series) {
     return std::ranges::find(tests, series.test, &run::Test::id) - tests.begin();
@@ -218,13 +205,22 @@ std::vector<Series> compare_speeds(const Evidence& evidence, const std::vector<S
 }
 
 Findings check_speeds(const Evidence& evidence, const std::vector<Series>& all_series) {
-  Findings findings = gpus_without_expected_value(evidence, all_series);
+  Findings findings;
   // A part that is slow in several tests is one finding: its worst.
   std::map<std::string, Finding> by_part;
   for (const Series& series : all_series) {
     const Headline& headline = *evidence.thresholds.headline_for(series.example());
     const std::optional<Finding> fleet = slow_fleet(series, headline);
     if (fleet) findings.push_back(*fleet);
+    if (!series.fell_short.empty()) {
+      findings.push_back(naming(
+          series.fell_short,
+          {.check = "sweep-short",
+           .status = for_test(evidence.run.plan.test(series.test), Status::kError),
+           .reason = fmt::format("{} did not reach the largest size that other nodes did, so its speed was not judged.",
+                                 series.test),
+           .advice = "Look for a process that holds GPU memory, then run `shakedown retest`."}));
+    }
     for (const Point& point : series.points) {
       const bool told_by_fleet =
           fleet && point.status <= fleet->status && against_peers(point, series, headline) == Status::kPass;
@@ -236,7 +232,8 @@ Findings check_speeds(const Evidence& evidence, const std::vector<Series>& all_s
     }
   }
   for (auto& entry : by_part) findings.push_back(std::move(entry.second));
-  if (std::ranges::any_of(all_series, &Series::shares_cores)) {
+  if (std::ranges::any_of(
+          all_series, [](const Series& series) { return std::ranges::any_of(series.points, &Point::shares_cores); })) {
     findings.push_back(
         {.check = "shared-cores",
          .status = Status::kSkip,

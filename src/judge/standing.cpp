@@ -21,7 +21,7 @@ Status for_test(const run::Test& test, Status status) {
   return status == Status::kError && !test.required ? Status::kWarn : status;
 }
 
-std::string sentence(std::string text) { return text.ends_with('.') ? text : text + '.'; }
+std::string sentence(const std::string& text) { return text.ends_with('.') ? text : text + '.'; }
 
 std::vector<StandingResult> standing_results(const Evidence& evidence) {
   std::vector<StandingResult> standing;

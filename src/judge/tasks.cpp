@@ -12,9 +12,9 @@ namespace {
 
 constexpr std::size_t kMaxPlacesNamed = 4;
 
-bool is_about_the_task(const Finding& finding) {
-  return finding.check == "benchmark-hung" || finding.check == "benchmark-interrupted" || run::was_waiting(finding);
-}
+bool was_ended(const Finding& rank) { return rank.check == "benchmark-hung" || rank.check == "benchmark-interrupted"; }
+
+bool is_about_the_task(const Finding& finding) { return was_ended(finding) || run::was_waiting(finding); }
 
 bool is_error_in_communication(const Finding& finding) {
   return finding.check == "benchmark-error" && run::was_waiting(finding);
@@ -34,7 +34,7 @@ std::string where_it_hung(const run::Attempt& attempt, const NodeSet& suspects) 
   std::map<std::string, NodeSet> nodes_by_place;
   NodeSet at_work;
   for (const Finding& finding : attempt.records.findings) {
-    if (finding.check != "benchmark-hung") continue;
+    if (!was_ended(finding)) continue;
     const bool waiting = run::was_waiting(finding);
     nodes_by_place[fmt::format("{} in '{}'", waiting ? "waited for other ranks" : "stood",
                                text_field(finding.evidence, "phase"))]
@@ -58,13 +58,12 @@ Finding hang(const run::Attempt& attempt, const run::Test& test, const NodeSet& 
                   .advice = suspects.empty()
                                 ? fmt::format("Nothing points to one node. See {}/output.log.", attempt.folder)
                                 : "Look at the node's kernel log and devices, then run `shakedown retest`."};
-  const auto stuck = std::ranges::find_if(attempt.records.findings, [&](const Finding& rank) {
-    return suspects.size() == 1 && rank.check == "benchmark-hung" && suspects.contains(rank.node) &&
-           !run::was_waiting(rank);
-  });
-  if (stuck != attempt.records.findings.end()) {
-    finding.rank = stuck->rank;
-    finding.component = stuck->component;
+  const std::vector<Finding>& ranks = attempt.records.findings;
+  const auto is_stuck = [](const Finding& rank) { return was_ended(rank) && !run::was_waiting(rank); };
+  if (suspects.size() == 1 && std::ranges::count_if(ranks, is_stuck) == 1) {
+    const Finding& stuck = *std::ranges::find_if(ranks, is_stuck);
+    finding.rank = stuck.rank;
+    finding.component = stuck.component;
   }
   return naming(suspects, std::move(finding));
 }

@@ -81,7 +81,7 @@ Expectation read_expectation(const TomlTable& table, const Fields& sources) {
   const auto value = read_positive(table, "value");
   if (!value) table.refuse("value", "'value' is missing");
   const std::string source = table.required_text("source");
-  return {.gpu = table.required_text("gpu"),
+  return {.gpu = table.text("gpu").value_or(""),
           .selector = read_selector(table),
           .value = *value,
           .source = sources.contains(source) ? text_field(sources, source) : source,
@@ -108,7 +108,7 @@ bool Selector::matches(const Result& result) const {
          });
 }
 
-void Thresholds::add(const TomlTable& file) {
+void Thresholds::add(const TomlTable& file, bool from_user) {
   file.allow_only({"fatal_xids", "sources", "headline", "gpu", "expect"});
   if (file.has("fatal_xids")) fatal_xids.clear();
   for (const std::string& word : file.texts("fatal_xids")) {
@@ -123,7 +123,8 @@ void Thresholds::add(const TomlTable& file) {
   const Fields sources = file.fields("sources");
   prepend(expectations, file.tables("expect"), [&](const TomlTable& table) {
     Expectation expectation = read_expectation(table, sources);
-    if (std::ranges::find(ids, expectation.gpu) == ids.end()) {
+    expectation.from_user = from_user;
+    if (!expectation.gpu.empty() && std::ranges::find(ids, expectation.gpu) == ids.end()) {
       table.refuse("gpu",
                    fmt::format("no [[gpu]] has the id '{}'; {}", expectation.gpu, suggest(expectation.gpu, ids)));
     }
@@ -144,21 +145,24 @@ const Headline* Thresholds::headline_for(const Result& result) const {
   return found == headlines.end() ? nullptr : &*found;
 }
 
+bool Thresholds::is_about(const Expectation& expectation, const Result& result) const {
+  if (expectation.gpu.empty()) return true;
+  const Strings name_words = result.backend == "cpu" ? Strings{} : words_of(text_field(result.context, "device"));
+  return std::ranges::any_of(
+      gpus, [&](const GpuModel& model) { return model.id == expectation.gpu && is_model(model, name_words); });
+}
+
 const Expectation* Thresholds::expectation_for(const Result& result) const {
-  if (result.backend == "cpu") return nullptr;
-  const Strings name_words = words_of(text_field(result.context, "device"));
   const auto found = std::ranges::find_if(expectations, [&](const Expectation& expectation) {
-    return expectation.selector.matches(result) && std::ranges::any_of(gpus, [&](const GpuModel& model) {
-             return model.id == expectation.gpu && is_model(model, name_words);
-           });
+    return expectation.selector.matches(result) && is_about(expectation, result);
   });
   return found == expectations.end() ? nullptr : &*found;
 }
 
 Thresholds load_thresholds(const Path& etc_dir, const std::vector<Path>& extra_files) {
   Thresholds thresholds;
-  thresholds.add(TomlTable::load(etc_dir / "thresholds.toml"));
-  thresholds.add(TomlTable::load(etc_dir / "gpus.toml"));
+  thresholds.add(TomlTable::load(etc_dir / "thresholds.toml"), false);
+  thresholds.add(TomlTable::load(etc_dir / "gpus.toml"), false);
   for (const Path& file : extra_files) thresholds.add(TomlTable::load(file));
   return thresholds;
 }

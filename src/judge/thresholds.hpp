@@ -43,6 +43,7 @@ struct GpuModel {
 };
 
 struct Expectation {
+  /// Empty for a figure that holds on any hardware.
   std::string gpu;
   Selector selector;
   /// The published figure, and where it is from.
@@ -52,6 +53,8 @@ struct Expectation {
   std::optional<double> fail_below;
   /// The data sheet's peak. A result above it was measured wrongly.
   std::optional<double> peak;
+  /// From a user's file. It is an error when such a figure meets no result.
+  bool from_user = false;
 };
 
 struct Thresholds {
@@ -61,7 +64,10 @@ struct Thresholds {
   std::set<int> fatal_xids;
 
   /// Adds a file's entries ahead of those already here. Throws InputError with the line at fault.
-  void add(const TomlTable& file);
+  void add(const TomlTable& file, bool from_user = true);
+
+  /// Whether the result was measured on the expectation's hardware.
+  [[nodiscard]] bool is_about(const Expectation& expectation, const Result& result) const;
 
   /// Each is the first that matches, or null.
   [[nodiscard]] const Headline* headline_for(const Result& result) const;

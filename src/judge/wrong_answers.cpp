@@ -35,6 +35,13 @@ struct Source {
   }
 };
 
+std::string advice_for(const Source& source) {
+  return source.first.result->component.starts_with("mount ")
+             ? "This node read back other data than it wrote. The fault may be its own, or the file server's: ask the "
+               "provider to check both."
+             : "Keep work off this node, and ask for the part to be replaced. Then run `shakedown retest`.";
+}
+
 }  // namespace
 
 Findings check_answers(const std::vector<StandingResult>& results) {
@@ -56,14 +63,12 @@ Findings check_answers(const std::vector<StandingResult>& results) {
         with_effects.tests.insert(other.second.tests.begin(), other.second.tests.end());
     }
     if (source.nodes.size() == 1) {
-      findings.push_back(
-          naming(source.nodes,
-                 with_effects.finding(
-                     "Keep work off this node, and ask for the part to be replaced. Then run `shakedown retest`.")));
+      findings.push_back(naming(source.nodes, with_effects.finding(advice_for(source))));
       continue;
     }
     // Wrong data may come from any node or link that took part, so the failure names none of them.
     findings.push_back(source.finding("Run the suite on each half of the nodes, to narrow it down."));
+    findings.back().evidence["among"] = compress_hostlist(source.nodes);
     findings.push_back(
         naming(source.nodes, {.check = "fault-not-located",
                               .reason = "Data arrived wrong among these nodes, and no test shows which is at fault.",

@@ -29,7 +29,8 @@ std::string plan_to_terminal(const run::Plan& plan, const Strings& left_out, dou
                     format_duration(test.timeout_s), remark});
   }
   text += '\n' + format_table(rows, "  ") + '\n';
-  for (const Finding& note : plan.notes) text += fmt::format("Note: {}\n", printable(note.reason));
+  for (const Finding& note : plan.notes)
+    text += fmt::format("Note: {}\n", printable(note.node.empty() ? note.reason : note.node + ": " + note.reason));
   return text + fmt::format("Expected duration: {}{}.\n", format_duration(expected_duration_s),
                             plan.local ? "" : ", plus any wait in the queue");
 }

@@ -8,7 +8,7 @@
 namespace shakedown::report {
 
 /// The verdict, the findings and the headline figures, for a terminal.
-std::string to_terminal(const judge::Judgement& judgement);
+std::string to_terminal(const run::Run& run, const judge::Judgement& judgement);
 
 /// report.json.
 std::string to_json(const run::Run& run, const judge::Judgement& judgement);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "core/time.hpp"
 #include "report/report.hpp"
 #include "report/wording.hpp"
 
@@ -33,11 +34,15 @@ std::string findings_text(const std::vector<Finding>& findings) {
 
 }  // namespace
 
-std::string to_terminal(const judge::Judgement& judgement) {
+std::string to_terminal(const run::Run& run, const judge::Judgement& judgement) {
   // The verdict comes last, where a terminal leaves it in view.
   std::string text;
   if (!judgement.series.empty()) text += format_table(headline_table(judgement), "  ") + '\n';
   if (!judgement.findings.empty()) text += findings_text(judgement.findings) + '\n';
+  const run::Plan& plan = run.plan;
+  text += printable(fmt::format("Profile {}, begun {}{}.", plan.profile, format_utc(plan.created_unix_s),
+                                plan.planner_job_id.empty() ? "" : " by job " + plan.planner_job_id)) +
+          '\n';
   for (const judge::PastRound& past : judgement.history) {
     text +=
         fmt::format("Round {} ({}) was {}.\n", past.round.number, printable(past.round.kind), to_text(past.verdict));

@@ -14,12 +14,13 @@ bool is_complete(const Attempt& attempt) {
   return records.progress.empty() ? attempt.end->exit_code == 0 : records.progress.back().finished;
 }
 
-// At its deadline, every live rank reports. So a node is suspect when one of its ranks is silent, or is at work while
+// Every live rank reports: at its deadline, or if it started later than the others, when the launcher ends it.
+// So a node is suspect when one of its ranks is silent, or is at work while
 // others wait for it.
 NodeSet hang_suspects(const Attempt& attempt, int ranks_per_node) {
   std::map<std::string, int> waiting_ranks;
   for (const Finding& finding : attempt.records.findings) {
-    if (finding.check == "benchmark-hung" && was_waiting(finding)) {
+    if (was_waiting(finding)) {
       ++waiting_ranks[finding.node];
     }
   }
@@ -57,8 +58,10 @@ Assessment assess(const Attempt& attempt, int ranks_per_node) {
     if (finding.check == "benchmark-error" && !was_waiting(finding)) assessment.suspects.merge(nodes_named(finding));
   }
   if (hung) assessment.suspects.merge(hang_suspects(attempt, ranks_per_node));
-  // What happens everywhere points nowhere.
-  if (assessment.suspects.size() >= attempt.nodes.size()) assessment.suspects.clear();
+  // What happens on most nodes, as with a slow file server, points to none of them.
+  const bool some_waited = std::ranges::any_of(attempt.records.findings, was_waiting);
+  if (2 * assessment.suspects.size() > attempt.nodes.size() && !(attempt.nodes.size() == 1 && some_waited))
+    assessment.suspects.clear();
   if (assessment.complete) {
     assessment.measured = (valued & attempt.nodes) - in_error;
     assessment.skipped = (skipped & attempt.nodes) - valued - in_error;
@@ -93,9 +96,12 @@ std::optional<std::size_t> Coverage::last_measurement(const std::string& test, c
 
 NodeSet Coverage::missing(const Test& test) const {
   NodeSet nodes = run_.nodes_of(test);
+  // Nodes that were never in one attempt together have not used the paths between them.
+  std::optional<std::size_t> latest;
+  for (const std::string& node : nodes) latest = std::max(latest, last_measurement(test.id, node));
   std::erase_if(nodes, [&](const std::string& node) {
     const auto last = last_measurement(test.id, node);
-    return last && !predates_retest(*last, node);
+    return last && !predates_retest(*last, node) && (!test.spans_nodes || last == latest);
   });
   return nodes;
 }

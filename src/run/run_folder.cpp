@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "run/run_json.hpp"
@@ -105,6 +106,11 @@ bool RunFolder::has_plan() const { return names_in(path_).contains("plan.json");
 
 bool RunFolder::has_rounds() const { return names_in(path_ / "rounds").contains(numbered(1, ".json")); }
 
+bool RunFolder::is_ours() const {
+  struct stat plan {};
+  return ::geteuid() == 0 || (::stat((path_ / "plan.json").c_str(), &plan) == 0 && plan.st_uid == ::geteuid());
+}
+
 std::optional<Failure> RunFolder::failure() const {
   return read_if_listed<Failure>(path_, names_in(path_), "failure.json");
 }
@@ -139,7 +145,8 @@ void RunFolder::create(const Plan& plan) const {
                     path_.string()));
   }
   if (!plan.local && contains(path_.string(), "\\")) {
-    throw InputError(fmt::format("Slurm cannot write job output under {}, which has a backslash. Give --out another folder", path_.string()));
+    throw InputError(fmt::format(
+        "Slurm cannot write job output under {}, which has a backslash. Give --out another folder", path_.string()));
   }
   try {
     make_directories(path_ / "logs");

@@ -27,11 +27,15 @@ class RunFolder {
   [[nodiscard]] Path report_json() const { return path_ / "report.json"; }
   /// The profile's own expected values, where it has any.
   [[nodiscard]] Path expected_values() const { return path_ / "expected.toml"; }
+  /// Those last given to `shakedown report`, which come before the profile's.
+  [[nodiscard]] Path contract_values() const { return path_ / "expected-by-report.toml"; }
   /// Where storage tests write when the profile names no place.
   [[nodiscard]] Path scratch_dir(const Plan& plan) const { return path_ / ("scratch-" + plan.run_id); }
 
   [[nodiscard]] bool has_plan() const;
   [[nodiscard]] bool has_rounds() const;
+  /// Whether this user made the run, or is root. Slurm may hide the run's jobs from anyone else.
+  [[nodiscard]] bool is_ours() const;
   [[nodiscard]] std::optional<Failure> failure() const;
   /// These throw InputError when the folder holds no run, or a damaged or newer one.
   [[nodiscard]] Plan plan() const;

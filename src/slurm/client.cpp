@@ -16,17 +16,13 @@ constexpr int kQueryTries = 3;
 constexpr double kRetryPauseS = 5;
 
 bool leaks_from_a_job(const std::string& name) {
-  constexpr std::array kKept{"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET"};
+  constexpr std::array kKept{"SLURM_CONF",         "SLURM_JWT",        "SLURM_SACK_",
+                             "SLURM_PMIX_DIRECT_", "SLURM_PMIX_FENCE", "SLURM_PMIX_TIMEOUT"};
   constexpr std::array kPrefixes{"SLURM_",    "SLURMD_",      "SBATCH_", "SRUN_",    "SALLOC_",
                                  "SQUEUE_",   "SINFO_",       "SACCT_",  "SCANCEL_", "PMIX_NAMESPACE",
                                  "PMIX_RANK", "PMIX_SERVER_", "PMI_"};
-  return std::ranges::find(kKept, name) == kKept.end() &&
-         std::ranges::any_of(kPrefixes, [&](const char* prefix) { return name.starts_with(prefix); });
-}
-
-bool controller_is_away(const Outcome& outcome) {
-  return outcome.timed_out || contains(outcome.err, "Unable to contact") || contains(outcome.err, "timed out") ||
-         contains(outcome.err, "Zero Bytes");
+  const auto begins_name = [&](const char* prefix) { return name.starts_with(prefix); };
+  return std::ranges::none_of(kKept, begins_name) && std::ranges::any_of(kPrefixes, begins_name);
 }
 
 }  // namespace
@@ -58,6 +54,11 @@ Outcome call(const Strings& argv) {
   // Otherwise long ranges of array tasks are cut short.
   environment["SLURM_BITSTR_LEN"] = "0";
   return run_command({.argv = argv, .deadline_s = kCallDeadlineS, .environment = environment});
+}
+
+bool controller_is_away(const Outcome& outcome) {
+  return outcome.timed_out || contains(outcome.err, "Unable to contact") || contains(outcome.err, "timed out") ||
+         contains(outcome.err, "Zero Bytes");
 }
 
 std::string query(const Strings& argv) {

@@ -20,6 +20,9 @@ Environment outside_any_job(Environment environment);
 /// Runs a Slurm command once, with a deadline.
 Outcome call(const Strings& argv);
 
+/// Whether a command failed because the controller did not answer. It may still have taken effect.
+bool controller_is_away(const Outcome& outcome);
+
 /// The output of a command that only reads. It outlasts a controller's restart, and then throws RunError.
 std::string query(const Strings& argv);
 

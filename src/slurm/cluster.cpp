@@ -27,7 +27,8 @@ std::optional<double> parse_time_limit_s(std::string_view text) {
 
 Partition find_partition(const std::string& name) {
   Strings choices;
-  for (const Strings& row : parse_rows(query({"sinfo", "--noheader", "--all", format_of({"%P", "%l", "%s"})}), 3)) {
+  for (const Strings& row :
+       parse_rows(query({"sinfo", "--noheader", "--all", "--noconvert", format_of({"%P", "%l", "%s"})}), 3)) {
     const bool is_default = row[0].ends_with('*');
     choices.push_back(row[0].substr(0, row[0].size() - (is_default ? 1 : 0)));
     if (name.empty() ? !is_default : choices.back() != name) continue;

@@ -83,11 +83,16 @@ Jobs accounting(const Strings& job_ids) {
   return parse_accounting(outcome.out);
 }
 
-bool never_starts(const std::string& reason) {
-  return contains(reason, "PerJob") || contains(reason, "PerNode") || reason.starts_with("QOSMin") ||
-         is_one_of(reason, {"PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "BadConstraints",
-                            "InvalidAccount", "InvalidQOS", "AccountNotAllowed", "QOSNotAllowed", "ReservationDeleted",
-                            "DependencyNeverSatisfied"});
+bool is_held_by_policy(const std::string& reason) {
+  // Slurm has some 200 reasons, most of them limits, so it is the few others that are listed.
+  return !reason.starts_with("ReqNodeNotAvail") && !reason.starts_with("Nodes required") &&
+         !is_one_of(reason, {"", "None", "Priority", "Resources", "Dependency", "JobArrayTaskLimit", "BeginTime",
+                             "Reservation", "Licenses", "Cleaning", "Prolog"});
+}
+
+bool submitting_job_is_queued() {
+  return contains(call({"squeue", "--noheader", "--me", "--states=PENDING,RUNNING,CONFIGURING", "--format=%o"}).out,
+                  "full_suite.sbatch");
 }
 
 }  // namespace shakedown::slurm

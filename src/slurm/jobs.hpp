@@ -26,6 +26,8 @@ struct Job {
   std::optional<double> elapsed_s;
 
   [[nodiscard]] bool is_pending() const { return state == "PENDING"; }
+  /// Slurm holds a job whose prolog failed, until a person releases it.
+  [[nodiscard]] bool is_held() const { return is_pending() && contains(to_lower(reason), "held"); }
   /// It holds its nodes and can still do work.
   [[nodiscard]] bool is_running() const;
   /// It will do no more work, though an epilog may still be running.
@@ -48,7 +50,10 @@ Jobs parse_accounting(std::string_view sacct_output);
 /// One call. Throws RunError where there is no accounting.
 Jobs accounting(const Strings& job_ids);
 
-/// Whether a pending job's reason is a limit that waiting will never lift.
-bool never_starts(const std::string& reason);
+/// Whether a pending job's reason is a limit, a quota or a hold, and not merely its turn.
+bool is_held_by_policy(const std::string& reason);
+
+/// Whether this user has a job of full_suite.sbatch that has not ended. False where Slurm does not answer.
+bool submitting_job_is_queued();
 
 }  // namespace shakedown::slurm

@@ -30,6 +30,9 @@ struct Node {
   std::string gpu_type;
   Strings features;
 
+  /// It will start a job only after booting.
+  [[nodiscard]] bool is_powered_down() const { return state.find_first_of("~#%") != std::string::npos; }
+
   /// "drained: bad fan".
   [[nodiscard]] std::string describe() const { return reason.empty() ? state : state + ": " + reason; }
 };

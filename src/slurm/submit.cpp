@@ -19,11 +19,12 @@ bool Refused::for_its_size() const {
   return contains(words, "submitjob") || contains(words, "submit limit") || contains(words, "job array specification");
 }
 
-std::string submit(const Strings& options, const Strings& script_and_arguments) {
+std::string submit(const Strings& options, const Strings& script_and_arguments, int tries) {
   Strings argv{"sbatch", "--parsable"};
   argv.insert(argv.end(), options.begin(), options.end());
   argv.insert(argv.end(), script_and_arguments.begin(), script_and_arguments.end());
-  const Outcome outcome = call(argv);
+  Outcome outcome = call(argv);
+  while (--tries > 0 && !outcome.ok() && controller_is_away(outcome)) outcome = call(argv);
   // "ID" or "ID;CLUSTER", after anything that a site's wrapper prints.
   const std::string answer = join(last_lines(outcome.out, 1), "");
   std::string id(trim(answer.substr(0, answer.find(';'))));

@@ -15,8 +15,9 @@ struct Refused : RunError {
   [[nodiscard]] bool for_its_size() const;
 };
 
-/// Runs sbatch, and returns the job's id.
-std::string submit(const Strings& options, const Strings& script_and_arguments);
+/// Runs sbatch, and returns the job's id. Only a job that does no harm twice may have several `tries`, since a call
+/// that times out may have succeeded.
+std::string submit(const Strings& options, const Strings& script_and_arguments, int tries);
 
 /// Cancels those of the jobs, or of the arrays' tasks, that have not started.
 void cancel_pending(const Strings& job_ids);

@@ -129,8 +129,8 @@ Unblocking unblock(const run::Run& run, const NodeView& view, const slurm::Jobs&
   if (now_unix_s - last_activity_unix_s(run) < run.plan.pacing.busy_wait_s) return {};
 
   const std::string reason = std::ranges::find(pending, first->job_id, &slurm::Job::array_id)->reason;
-  if (slurm::never_starts(reason)) {
-    return {Unblocking::Action::kStop, fmt::format("Slurm will never start job {}: {}", first->job_id, reason)};
+  if (slurm::is_held_by_policy(reason)) {
+    return {Unblocking::Action::kStop, fmt::format("Slurm does not start job {} ({})", first->job_id, reason)};
   }
   const NodeSet busy = first->nodes & view.busy;
   if (!busy.empty() && !view.free.empty()) {

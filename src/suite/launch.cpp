@@ -63,6 +63,7 @@ Strings launcher_command(const run::RunFolder& folder, const run::Plan& plan, co
         "mpirun",    "-np",  std::to_string(ranks), "--map-by", fmt::format("ppr:{}:node", shape.ranks_per_node),
         "--bind-to", "none", "--oversubscribe"};
     if (::geteuid() == 0) argv.emplace_back("--allow-run-as-root");
+    if (!shape.only.empty()) argv = argv + Strings{"--host", join({shape.only.begin(), shape.only.end()}, ",")};
     return argv + plan.site.mpirun_args;
   }
   Strings argv{"srun",
@@ -73,6 +74,7 @@ Strings launcher_command(const run::RunFolder& folder, const run::Plan& plan, co
                "--cpu-bind=none",
                "--export=ALL"};
   if (shape.ranks_per_node > shape.cpus_per_node) argv.emplace_back("--overcommit");
+  if (!shape.only.empty()) argv.push_back("--nodelist=" + compress_hostlist(shape.only));
   return argv + container_options(folder, plan.site) + plan.site.srun_args;
 }
 
@@ -99,14 +101,18 @@ std::string expand_variables(std::string_view text, const Environment& environme
 Environment site_environment(const run::Site& site, Environment base) {
   if (!site.modules.empty()) base = after_modules(site.modules, base);
   Environment environment = base;
+  // With Slurm 22.05 and PMIx 4, the default fence lets ranks leave MPI_Init before the others are ready, and about
+  // one launch in two hundred then crashes.
+  environment.emplace("SLURM_PMIX_FENCE", "ring");
   for (const auto& [name, value] : site.env) environment[name] = expand_variables(value, base);
   return environment;
 }
 
 Environment variables_to_record(const run::Site& site, const Environment& environment) {
-  constexpr std::array kPrefixes{
-      "NCCL_", "UCX_",   "UCC_",   "OMPI_MCA_",  "PMIX_MCA_",       "FI_",        "CUDA_",        "CUBLAS", "OPENBLAS_",
-      "OMP_",  "SHARP_", "HCOLL_", "SHAKEDOWN_", "LD_LIBRARY_PATH", "LD_PRELOAD", "LOADEDMODULES"};
+  constexpr std::array kPrefixes{"NCCL_",       "UCX_",         "UCC_",   "OMPI_MCA_",  "PMIX_MCA_",
+                                 "SLURM_PMIX_", "FI_",          "CUDA_",  "CUBLAS",     "OPENBLAS_",
+                                 "OMP_",        "SHARP_",       "HCOLL_", "SHAKEDOWN_", "LD_LIBRARY_PATH",
+                                 "LD_PRELOAD",  "LOADEDMODULES"};
   constexpr std::array kSecretWords{"SECRET", "TOKEN", "PASSWORD", "CREDENTIAL", "ACCESS_KEY", "API_KEY"};
   Environment recorded;
   for (const auto& variable : environment) {

@@ -13,9 +13,11 @@ struct LaunchShape {
   std::size_t nodes = 1;
   int ranks_per_node = 1;
   int cpus_per_node = 1;
+  /// Which nodes, when they are not all of the allocation.
+  NodeSet only;
 };
 
-/// srun or mpirun, to go before a program, inside an allocation of exactly `shape.nodes`.
+/// srun or mpirun, to go before a program, inside an allocation.
 Strings launcher_command(const run::RunFolder& folder, const run::Plan& plan, const LaunchShape& shape);
 
 /// `base` after the site's modules and variables. Throws InputError when a module does not load.

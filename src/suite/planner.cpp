@@ -78,6 +78,22 @@ void plan_groups(const slurm::Nodes& nodes, const PlanningChoices& choices, run:
   }
 }
 
+void note_unlike_groups(run::Plan& plan) {
+  const run::Group& first = plan.groups.front();
+  const auto is_like_first = [&](const run::Group& group) {
+    return group.gpus_per_node == first.gpus_per_node && group.gpu_type == first.gpu_type;
+  };
+  if (std::ranges::all_of(plan.groups, is_like_first)) return;
+  Strings kinds;
+  for (const run::Group& group : plan.groups)
+    kinds.push_back(fmt::format("{} ({})", compress_hostlist(group.nodes), group.name));
+  note(plan, "cluster-split", Status::kWarn,
+       fmt::format("Slurm lists different GPUs on these nodes, so they were tested apart, and the network between them "
+                   "was not: {}.",
+                   join(kinds, "; ")),
+       "If they should be alike, ask the provider to correct their Gres.");
+}
+
 run::Test test_for(const ProfileTest& entry, const run::Group& group, bool simulated_gpus) {
   run::Test test = entry.test;
   const bool on_gpus = group.backend == "cuda";
@@ -110,13 +126,16 @@ void plan_tests(const Profile& profile, const slurm::Nodes& nodes, const Plannin
   plan.site = profile.site;
   plan.pacing = profile.pacing;
   plan_groups(nodes, choices, plan);
+  note_unlike_groups(plan);
   for (const run::Group& group : plan.groups) {
     std::map<std::string, Strings> left_out_by_reason;
     bool measured = false;
+    bool cut_off = false;
     for (const ProfileTest& entry : profile.tests) {
       run::Test test = test_for(entry, group, choices.simulated_gpus);
       if (const std::string why = inapplicable(entry, test, group); !why.empty()) {
         left_out_by_reason[why].push_back(test.id);
+        cut_off = cut_off || (test.spans_nodes && test.required && group.nodes.size() == 1 && plan.groups.size() > 1);
         continue;
       }
       if (plan.groups.size() > 1) test.id += '@' + group.name;
@@ -126,6 +145,12 @@ void plan_tests(const Profile& profile, const slurm::Nodes& nodes, const Plannin
     const std::string hostlist = compress_hostlist(group.nodes);
     if (!measured)
       throw InputError(fmt::format("no required test of the profile '{}' applies to {}", profile.name, hostlist));
+    if (cut_off) {
+      note(plan, "node-alone", Status::kError, "No other node can share a job with it, so its network was not tested.",
+           "If it should be like the others, ask the provider to correct its Gres. Otherwise leave it out with "
+           "--exclude.");
+      plan.notes.back().node = hostlist;
+    }
     for (const auto& [why, names] : left_out_by_reason) {
       note(plan, "test-not-applicable", Status::kSkip,
            fmt::format("Not run on {}, since {}: {}.", hostlist, why, join(names, ", ")));

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <map>
+#include <functional>
 
 #include "core/install_paths.hpp"
 #include "run/run.hpp"
@@ -98,31 +98,27 @@ struct Launch {
   Outcome outcome;
   NodeSet answered;
 
-  [[nodiscard]] bool got_no_nodes() const {
-    return answered.empty() &&
-           (contains(outcome.err, "Unable to allocate") || contains(outcome.err, "nodes are busy") ||
-            contains(outcome.err, "Immediate execution impossible"));
-  }
+  [[nodiscard]] bool got_no_nodes() const { return answered.empty() && contains(outcome.err, "salloc: error"); }
 };
 
 class Prober {
  public:
   Prober(const run::RunFolder& folder, const run::Plan& plan) : folder_(folder), plan_(plan) {}
 
-  [[nodiscard]] Launch inside_this_job(const NodeSet& nodes) const {
+  [[nodiscard]] Launch inside_this_job(const NodeSet& nodes, bool only_some) const {
     Environment environment = plan_.local ? slurm::outside_any_job(current_environment()) : current_environment();
     // The shape that the user gave sbatch is not this step's.
     std::erase_if(environment, [](const auto& variable) {
       return variable.first.starts_with("SLURM_NTASKS") || variable.first == "SLURM_NPROCS" ||
              variable.first.starts_with("SLURM_MEM_PER");
     });
-    return launch({}, nodes, environment);
+    return launch(launcher_command(folder_, plan_, {.nodes = nodes.size(), .only = only_some ? nodes : NodeSet{}}),
+                  nodes, environment);
   }
 
   // Not exclusive, and never on this job's nodes, so that nothing here waits for the job that asks.
   [[nodiscard]] Launch in_a_new_job(const NodeSet& nodes) const {
-    const Strings salloc{
-        "salloc",
+    const Strings shape{
         "--quiet",
         "--no-bell",
         fmt::format("--immediate={}", kAllocationWaitS),
@@ -133,8 +129,9 @@ class Prober {
         fmt::format(
             "--time={}",
             static_cast<int>(std::min(deadline_s(), plan_.partition_limit_s.value_or(deadline_s())) + 59) / 60)};
-    return launch(salloc + placement_options(plan_) + plan_.site.sbatch_args, nodes,
-                  slurm::outside_any_job(current_environment()));
+    return launch(Strings{"salloc"} + placement_options(plan_) + plan_.site.sbatch_args + shape +
+                      launcher_command(folder_, plan_, {nodes.size()}),
+                  nodes, slurm::outside_any_job(current_environment()));
   }
 
  private:
@@ -143,20 +140,19 @@ class Prober {
   }
 
   // MPI's start-up does now and then fail by itself.
-  [[nodiscard]] Launch launch(const Strings& allocator, const NodeSet& nodes, const Environment& environment) const {
-    Launch first = launch_once(allocator, nodes, environment);
+  [[nodiscard]] Launch launch(const Strings& launcher, const NodeSet& nodes, const Environment& environment) const {
+    Launch first = launch_once(launcher, nodes, environment);
     return first.outcome.ok() || first.outcome.timed_out || first.answered.empty()
                ? first
-               : launch_once(allocator, nodes, environment);
+               : launch_once(launcher, nodes, environment);
   }
 
-  [[nodiscard]] Launch launch_once(const Strings& allocator, const NodeSet& nodes, Environment environment) const {
+  [[nodiscard]] Launch launch_once(const Strings& launcher, const NodeSet& nodes, Environment environment) const {
     const Strings probe{bin_dir() / "shakedown", "internal", "probe", folder_.path(), plan_.run_id};
-    Launch launch{
-        run_command({.argv = on_own_path(allocator + launcher_command(folder_, plan_, {nodes.size()}) + probe),
-                     .deadline_s = deadline_s(),
-                     .environment = site_environment(plan_.site, std::move(environment)),
-                     .should_stop = stop_requested})};
+    Launch launch{run_command({.argv = on_own_path(launcher + probe),
+                               .deadline_s = deadline_s(),
+                               .environment = site_environment(plan_.site, std::move(environment)),
+                               .should_stop = stop_requested})};
     if (launch.outcome.stopped) throw RunError("the preflight was interrupted");
     Records records;
     parse_records(launch.outcome.out, "preflight", records);
@@ -175,40 +171,36 @@ class Prober {
   const run::Plan& plan_;
 };
 
-void warn(run::Plan& plan, std::string reason) {
-  plan.notes.push_back({.check = "preflight-partial", .status = Status::kWarn, .reason = std::move(reason)});
-}
+// What one launcher achieved.
+struct Trial {
+  NodeSet passed;
+  NodeSet silent;
+  Strings failures;
+  Strings doubts;
+};
 
-// Returns why the launcher does not work, or "".
-std::string try_launcher(const run::RunFolder& folder, run::Plan& plan, const NodeSet& own_nodes,
-                         const NodeSet& others) {
-  const Prober prober(folder, plan);
-  if (!own_nodes.empty()) {
-    if (const Launch own = prober.inside_this_job(own_nodes); !own.outcome.ok()) return own.outcome.failure();
+// One sick node must not keep the rest from being measured: that node is for the tests to name.
+void try_on(const NodeSet& nodes, const std::function<Launch(const NodeSet&)>& launch, Trial& trial) {
+  if (nodes.empty()) return;
+  const Launch all = launch(nodes);
+  if (all.outcome.ok()) return trial.passed.merge(NodeSet(nodes));
+  if (all.got_no_nodes()) return;
+  const std::string failure = fmt::format("on {}: {}", compress_hostlist(nodes), all.outcome.failure());
+  const Strings names(nodes.begin(), nodes.end());
+  if (names.size() > 2) {
+    for (NodeSet pair : {NodeSet{names[0], names[1]}, NodeSet{names[names.size() - 2], names.back()}}) {
+      if (!launch(pair).outcome.ok()) continue;
+      trial.passed.merge(pair);
+      if (!all.answered.empty()) trial.silent.merge(nodes - all.answered);
+      return trial.doubts.push_back(failure);
+    }
   }
-  if (others.empty()) return "";
-  const Launch all = prober.in_a_new_job(others);
-  if (all.outcome.ok()) return "";
-  if (all.got_no_nodes() || (all.answered.empty() && contains(all.outcome.err, "salloc: error"))) {
-    warn(plan, fmt::format("The preflight could not get {} at once, and did not check them: {}.",
-                           compress_hostlist(others), all.outcome.failure()));
-    return "";
-  }
-  // One sick node must not keep the rest from being measured: that node is for the tests to name.
-  const Strings names(others.begin(), others.end());
-  const bool a_pair_works =
-      names.size() > 2 && (prober.in_a_new_job({names[0], names[1]}).outcome.ok() ||
-                           prober.in_a_new_job({names[names.size() - 2], names.back()}).outcome.ok());
-  if (!a_pair_works) return all.outcome.failure();
-  if (!all.answered.empty()) plan.silent_nodes = others - all.answered;
-  warn(plan, fmt::format("The preflight's MPI launch worked on two nodes, but not on all of {}: {}.",
-                         compress_hostlist(others), all.outcome.failure()));
-  return "";
+  trial.failures.push_back(failure);
 }
 
 }  // namespace
 
-void preflight(const run::RunFolder& folder, run::Plan& plan, const NodeSet& own_nodes, const NodeSet& free_nodes) {
+NodeSet preflight(const run::RunFolder& folder, run::Plan& plan, const NodeSet& nodes, const NodeSet& own_nodes) {
   Strings launchers{plan.site.launcher};
   if (plan.site.launcher.empty()) {
     launchers = {"srun", "mpirun"};
@@ -217,9 +209,26 @@ void preflight(const run::RunFolder& folder, run::Plan& plan, const NodeSet& own
   Strings failures;
   for (const std::string& launcher : launchers) {
     plan.site.launcher = launcher;
-    const std::string failure = try_launcher(folder, plan, own_nodes, free_nodes - own_nodes);
-    if (failure.empty()) return folder.write(plan);
-    failures.push_back(fmt::format("{}: {}", launcher, failure));
+    const Prober prober(folder, plan);
+    Trial trial;
+    try_on(
+        nodes & own_nodes, [&](const NodeSet& some) { return prober.inside_this_job(some, some != own_nodes); }, trial);
+    try_on(
+        nodes - own_nodes, [&](const NodeSet& some) { return prober.in_a_new_job(some); }, trial);
+    // A launch on one node proves nothing about launches on several.
+    if (!trial.failures.empty() && trial.passed.size() < 2) {
+      failures.push_back(fmt::format("{} {}", launcher, trial.failures.front()));
+      continue;
+    }
+    for (const std::string& failure : trial.failures + trial.doubts) {
+      plan.notes.push_back(
+          {.check = "preflight-partial",
+           .status = Status::kWarn,
+           .reason = fmt::format("The preflight's MPI launch worked on some nodes, but failed {}.", failure)});
+    }
+    plan.silent_nodes = trial.silent;
+    folder.write(plan);
+    return trial.passed;
   }
   throw RunError(fmt::format(
       "preflight: an MPI program does not start ({}). Check that every node can read {}, and name the site's MPI under "

@@ -8,9 +8,10 @@
 // the user's costs seconds, and is never blamed on the cluster.
 namespace shakedown::suite {
 
-/// Checks `own_nodes` inside the present job, and the other free nodes in one small job of their own. Throws, saying
-/// what to do, when the run cannot work. Otherwise settles the plan's launcher, adds its notes, and writes it.
-void preflight(const run::RunFolder& folder, run::Plan& plan, const NodeSet& own_nodes, const NodeSet& free_nodes);
+/// Checks `nodes`: those among `own_nodes` inside the present job, and the rest in one small job of their own. Throws,
+/// saying what to do, when the run cannot work. Otherwise settles the plan's launcher, adds its notes, writes it, and
+/// returns the nodes that passed.
+NodeSet preflight(const run::RunFolder& folder, run::Plan& plan, const NodeSet& nodes, const NodeSet& own_nodes);
 
 /// Runs on each node: prints what it finds as records, then becomes an MPI program. Returns only on failure.
 int probe(const run::RunFolder& folder, const std::string& run_id);

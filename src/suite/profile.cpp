@@ -51,7 +51,7 @@ std::optional<double> read_seconds(const TomlTable& table, const std::string& ke
 
 // Relative paths start at the profile's own folder.
 std::optional<std::string> read_path(const TomlTable& table, const std::string& key, const Path& file) {
-  const auto path = table.text(key);
+  auto path = table.text(key);
   if (!path || path->empty()) return path;
   return absolute(file.parent_path() / *path).lexically_normal().string();
 }

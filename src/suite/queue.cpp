@@ -16,6 +16,8 @@ Queue read_queue(const run::Plan& plan) {
     if (job.name == task) {
       (job.has_ended() ? queue.ended_tasks : (job.is_running() ? queue.running_tasks : queue.pending_tasks))
           .push_back(std::move(job));
+    } else if (job.is_held()) {
+      queue.held.push_back(std::move(job));
     } else if (!job.has_ended() && job.id != own_id) {
       (job.name == shepherd ? queue.shepherds : queue.collectors).push_back(std::move(job));
     }

@@ -13,6 +13,8 @@ struct Queue {
   /// These two hold only jobs that have not ended.
   slurm::Jobs shepherds;
   slurm::Jobs collectors;
+  /// Shepherds and collectors that Slurm holds, and that will never run.
+  slurm::Jobs held;
 
   [[nodiscard]] bool has_tasks() const { return !pending_tasks.empty() || !running_tasks.empty(); }
   [[nodiscard]] bool is_empty() const { return !has_tasks() && shepherds.empty() && collectors.empty(); }

@@ -42,12 +42,16 @@ class Look {
   [[nodiscard]] Submitter& submitter() { return submitter_; }
   [[nodiscard]] bool stopped() const { return !run_.rounds.back().stopped.empty(); }
 
+  [[nodiscard]] bool has_no_nodes() const { return view_.free.empty() && view_.busy.empty(); }
+
   [[nodiscard]] bool past_deadline() const {
     const auto deadline_unix_s = run_.rounds.back().deadline_unix_s;
     return deadline_unix_s && unix_time_s() > *deadline_unix_s;
   }
 
   void ensure_next_shepherd() {
+    // A held one would block its successors, which wait for their namesakes.
+    slurm::cancel(array_ids(queue_.held));
     if (queue_.shepherds.empty()) submitter_.submit_shepherd(run_.plan.pacing.check_interval_s, own_job_id());
   }
 
@@ -177,7 +181,7 @@ void tend(const run::RunFolder& folder) {
   if (!is_open(run)) return;
   Look look(folder, std::move(run));
   if (!look.stopped()) {
-    // Before anything that could fail, so that a failure costs one look and not the run.
+    // Before any decision, so that a failure costs one look and not the run.
     look.ensure_next_shepherd();
     if (look.past_deadline()) look.stop("the time budget ran out");
     look.unblock_tasks();
@@ -190,8 +194,36 @@ void tend(const run::RunFolder& folder) {
   } catch (const slurm::Refused& refusal) {
     if (!look.keeps_being_refused()) throw;
     look.stop(fmt::format("Slurm refused the run's jobs ({})", refusal.what()));
+  } catch (const InputError& error) {
+    // A record that cannot be read now never will be.
+    look.stop(error.what());
   }
   if (!look.queue().has_tasks() || look.stopped()) look.ensure_collector();
+}
+
+void mend_chain(const run::RunFolder& folder) {
+  run::Run run = folder.load(run::Detail::kNoRecords);
+  if (run.plan.local || !folder.is_ours() || !is_open(run) || !run.rounds.back().stopped.empty()) return;
+  try {
+    const Queue queue = read_queue(run.plan);
+    if (queue.shepherds.empty() && (queue.has_tasks() || !queue.held.empty()))
+      Look(folder, std::move(run)).ensure_next_shepherd();
+  } catch (const RunError&) {
+    return;  // The next task, or the next look from `status`, tries again.
+  }
+}
+
+bool is_stranded(const run::RunFolder& folder) {
+  run::Run run = folder.load(run::Detail::kNoRecords);
+  if (run.plan.local || !folder.is_ours() || !is_open(run)) return false;
+  try {
+    const Look look(folder, std::move(run));
+    const auto runs = [](const slurm::Jobs& jobs) { return std::ranges::any_of(jobs, &slurm::Job::is_running); };
+    return look.has_no_nodes() && !runs(look.queue().running_tasks) && !runs(look.queue().shepherds) &&
+           !runs(look.queue().collectors);
+  } catch (const RunError&) {
+    return false;
+  }
 }
 
 bool round_is_over(const run::RunFolder& folder) {
@@ -222,16 +254,16 @@ void dismiss_shepherd(const run::Plan& plan) {
   }
 }
 
-void cancel_run(const run::RunFolder& folder) {
+void cancel_run(const run::RunFolder& folder, const std::string& why) {
   const run::Run run = folder.load(run::Detail::kNoRecords);
-  folder.stop(run.rounds.back(), "the run was cancelled");
+  folder.stop(run.rounds.back(), why);
   // A shepherd that is running can submit more before it dies, so look until nothing is left.
   const double give_up_at_s = monotonic_time_s() + kCancelDeadlineS;
-  for (Queue queue = read_queue(run.plan); !queue.is_empty(); queue = read_queue(run.plan)) {
+  for (Queue queue = read_queue(run.plan); !queue.is_empty() || !queue.held.empty(); queue = read_queue(run.plan)) {
     if (monotonic_time_s() > give_up_at_s)
       throw RunError("Slurm has not cancelled the run's jobs; only their owner can cancel them");
-    slurm::cancel(array_ids(queue.shepherds) + array_ids(queue.collectors) + array_ids(queue.pending_tasks) +
-                  array_ids(queue.running_tasks));
+    slurm::cancel(array_ids(queue.held) + array_ids(queue.shepherds) + array_ids(queue.collectors) +
+                  array_ids(queue.pending_tasks) + array_ids(queue.running_tasks));
     sleep_for_s(1);
   }
 }

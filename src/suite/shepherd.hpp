@@ -18,6 +18,12 @@ std::string start_from_outside(const run::RunFolder& folder);
 /// The body of one shepherd job.
 void tend(const run::RunFolder& folder);
 
+/// For those who watch from outside the chain: starts a new shepherd if it has broken while tasks remain.
+void mend_chain(const run::RunFolder& folder);
+
+/// Whether every planned node is out of service, so that none of the run's jobs can start.
+bool is_stranded(const run::RunFolder& folder);
+
 /// For the collector: whether the round is over. If it is not, makes sure that a shepherd will go on with it.
 bool round_is_over(const run::RunFolder& folder);
 
@@ -25,6 +31,6 @@ bool round_is_over(const run::RunFolder& folder);
 void dismiss_shepherd(const run::Plan& plan);
 
 /// Stops the round and cancels all its jobs, returning when none can do more work.
-void cancel_run(const run::RunFolder& folder);
+void cancel_run(const run::RunFolder& folder, const std::string& why);
 
 }  // namespace shakedown::suite

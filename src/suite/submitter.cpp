@@ -17,6 +17,10 @@ namespace {
 
 // Short, so that backfill finds room for these jobs beside a blocked array.
 constexpr double kControlJobLimitS = 10 * 60;
+constexpr int kControlJobTries = 4;
+// These jobs read every result. Up to this many nodes, any site's default memory holds them.
+constexpr std::size_t kNodesWithinDefaultMemory = 64;
+constexpr std::size_t kControlJobMibPerNode = 8;
 
 std::string time_option(const run::Plan& plan, double seconds) {
   return fmt::format("--time={}", std::ceil(std::min(seconds, plan.partition_limit_s.value_or(seconds)) / 60));
@@ -39,9 +43,10 @@ std::string Submitter::submit(const std::string& role, const Strings& options, c
   const Strings common{"--job-name=" + run::job_name(plan, role), "--chdir=" + folder_.path().string(), "--export=ALL",
                        "--open-mode=append"};
   return slurm::submit(
-      placement_options(plan) + common + options + plan.site.sbatch_args,
+      placement_options(plan) + plan.site.sbatch_args + common + options,
       Strings{share_dir() / "jobs" / "step.sbatch", bin_dir() / "shakedown", "internal", role, folder_.path()} +
-          arguments);
+          arguments,
+      role == "task" ? 1 : kControlJobTries);
 }
 
 std::string Submitter::submit_array(const run::Submission& submission, const std::string& after_job_id) const {
@@ -101,6 +106,9 @@ Strings Submitter::submit_arrays(const std::vector<Batch>& batches) {
 std::string Submitter::submit_control_job(const std::string& role, const Strings& options) const {
   Strings small{"--nodes=1", "--ntasks=1", "--requeue", output_option(folder_, role),
                 time_option(run_.plan, kControlJobLimitS)};
+  if (const std::size_t nodes = run_.planned_nodes().size(); nodes > kNodesWithinDefaultMemory) {
+    small.push_back(fmt::format("--mem={}M", nodes * kControlJobMibPerNode));
+  }
   if (!off_limits_.empty()) small.push_back("--exclude=" + compress_hostlist(off_limits_));
   return submit(role, small + options, {});
 }

@@ -55,6 +55,12 @@ END
   run -0 --separate-stderr shakedown run --local --profile profile.toml --out run --json
   [[ $(jq -c '[.verdict, [.tasks[].state]]' <<<"$output") == '["accepted",["COMPLETED","COMPLETED"]]' ]]
 
+  printf '%s\n' '[[expect]]' 'benchmark = "gemm"' 'metric = "rate"' 'value = 1e18' 'fail_below = 1e18' 'source = "order"' >order.toml
+  run -1 shakedown report run --expected order.toml
+  run -1 shakedown status run
+  [[ $output == *"Verdict: REJECTED"* ]]
+  rm run/expected-by-report.toml
+
   rm run/tasks/*-gemm/results.jsonl
   run -1 shakedown report run
   [[ $output == *"left no result"*"Verdict: INCOMPLETE"* ]]

@@ -7,7 +7,7 @@ SUITE=$SOURCE_DIR/jobs/full_suite.sbatch
 
 setup() {
   WORK=$(realpath "$(mktemp -d)")
-  chmod 777 "$WORK"
+  chmod 755 "$WORK"
   RUN=$WORK/run
   cd "$WORK" || return
 }

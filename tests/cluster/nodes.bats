@@ -92,3 +92,26 @@ occupy() { in_sandbox sbatch -w "$1" --wrap="touch busy; until test -e release; 
   wait_for_verdict accepted
   [[ $(report '[.tasks[].nodes | length]') == '[4,4,4]' ]]
 }
+
+@test "there is a report even when every node leaves service" {
+  sandbox_up
+  write_profile during:wait after
+  submit --nodelist=n2
+  eventually test -e started
+  in_sandbox scontrol update nodename=n2 state=drain reason=fault
+  touch go
+  wait_for_verdict incomplete
+  [[ $(faults) == "node-out-of-service:n2" ]]
+}
+
+@test "a shepherd that Slurm holds is replaced" {
+  sandbox_up
+  write_profile during:wait after
+  submit
+  eventually test -e started
+  in_sandbox scontrol hold "$(in_sandbox squeue -h -t pending -o '%i %j' | awk '/shepherd/ { print $1 }')"
+  in_sandbox scontrol update nodename=n2 state=drain reason=fault
+  touch go
+  wait_for_verdict incomplete
+  [[ $(measured_by after) == "n1 n3 n4" ]]
+}

@@ -15,7 +15,7 @@ load helpers
   wait_for_verdict accepted
   [[ $(measured_by two) == "n3 n4" ]]
   eventually queue_is_empty
-  run -0 in_sandbox sacct -nXP -s completed -S now-1hour -E now -o partition,account,qos,reservation,nodelist
+  run -0 in_sandbox squeue -h -t completed -o '%P|%a|%q|%v|%N'
   ((${#lines[@]} >= 4))
   run -1 grep -Ev '^second\|buyer\|gold\|ours\|(n3|n4|n\[3-4\])$' <<<"$output"
 }
@@ -75,4 +75,25 @@ calls_for() {
   run -0 in_sandbox "$SUITE" --profile acceptance --dry-run --out "$RUN"
   [[ $output == *"Shortened to fit the partition's time limit of 3 min"*"Expected duration"* ]]
   [[ ! -e $RUN && -z $(in_sandbox sacct -n) ]]
+}
+
+@test "a quota below the cluster's size ends the run with Slurm's reason" {
+  sandbox_up --conf AccountingStorageEnforce=associations,limits
+  in_sandbox sacctmgr -i modify user "$(id -un)" set GrpTRES=cpu=16
+  eventually controller_has GrpTRES=cpu=16
+  BUSY_WAIT_S=3 write_profile one
+  submit
+  wait_for_verdict incomplete
+  [[ $(reason_of test-missing) == *AssocGrpCpuLimit* ]]
+}
+
+@test "one node that cannot start MPI does not stop the preflight" {
+  sandbox_up
+  printf '#!/bin/sh\n[ "$SLURMD_NODENAME" != n2 ] || echo export OMPI_MCA_pml=absent\n' >break-n2
+  chmod +x break-n2
+  write_profile one
+  add_to_profile '[site]' 'launcher = "srun"' "srun_args = ['--task-prolog=$WORK/break-n2', '--kill-on-bad-exit=1']"
+  submit --nodelist='n[1-4]'
+  wait_for_verdict accepted
+  [[ $(reason_of preflight-partial) == *"worked on some nodes, but failed on n[1-4]"* ]]
 }

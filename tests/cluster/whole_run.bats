@@ -33,6 +33,7 @@ load helpers
 @test "a tenant runs a moved installation under mpirun, with no plugin and no accounting" {
   cmake --install "$SHAKEDOWN_BUILD_DIR" --prefix "$WORK/prefix" >/dev/null
   mv prefix "moved here"
+  open_to_nobody "$WORK"
   sandbox_up --no-plugin --no-accounting
   local tenant=(env "PATH=$(in_sandbox sh -c 'dirname "$(command -v sbatch)"'):/usr/bin:/bin" "HOME=$WORK")
   if grep -q namespace up.out; then tenant+=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups); fi

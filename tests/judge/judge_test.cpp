@@ -92,13 +92,34 @@ TEST(Speed, MoreThanThePeakIsAnErrorAndNoPass) {
 
 TEST(Speed, OnSharedCoresOnlyAGrossAndSteadyDifferenceFails) {
   run::Run run = healthy_run();
-  for (Result& result : gemms(run)) result.context["boot_id"] = "one host";
+  for (Result& result : gemms(run)) result.context["oversubscribed"] = true;
   gemms(run)[2].value = 0.4 * kHealthyRate;
+  EXPECT_EQ(outcome(run), "rejected, fail gpu-straggler n2") << "real GPUs have clocks of their own";
+  for (Result& result : gemms(run)) {
+    result.backend = "cpu";
+    result.component.replace(0, 3, "cpu");
+    result.context = {{"boot_id", "one host"}};
+  }
   EXPECT_EQ(outcome(run), "accepted");
   gemms(run)[2].value = 0.3 * kHealthyRate;
   EXPECT_EQ(outcome(run), "rejected, fail gpu-straggler n2");
   gemms(run)[2].spread = Spread{.samples = 5, .max = kHealthyRate};
   EXPECT_EQ(outcome(run), "accepted, warn gpu-straggler n2");
+}
+
+TEST(Speed, ANodeThatSkipsTheJudgedSizeDoesNotPass) {
+  run::Run run = healthy_run();
+  for (const char* node : {"n1", "n2"}) {
+    for (Result result : std::vector(run.attempts.back().records.results)) {
+      result.nodes = {node};
+      result.params["scope"] = "node";
+      gemms(run).push_back(result);
+    }
+  }
+  EXPECT_EQ(outcome(run), "accepted");
+  gemms(run).back().status = Status::kSkip;
+  gemms(run).back().value.reset();
+  EXPECT_EQ(outcome(run), "incomplete, error sweep-short n2");
 }
 
 TEST(Speed, UnlikeGpusAreNotPeers) {
@@ -137,6 +158,29 @@ TEST(Thresholds, AFigureThatCouldNeverApplyIsRefused) {
   EXPECT_THAT(error_in("gpu = 'h100-smx'\nmetric = 'rate'"), HasSubstr("did you mean 'h100-sxm'"));
   EXPECT_THAT(error_in("gpu = 'b200'\nmetric = 'speed'"), HasSubstr("no [[headline]]"));
   EXPECT_THAT(error_in("gpu = 'b200'\nmetric = 'rate'\nfail_below = 0.9"), HasSubstr("fail_below_ratio"));
+}
+
+TEST(Thresholds, AContractsFigureIsAppliedOrIsAnError) {
+  const auto outcome_with = [](const std::string& lines) {
+    Thresholds contract = test::built_in_thresholds();
+    contract.add(
+        TomlTable::parse("[[expect]]\nbenchmark = 'collectives'\nmetric = 'busbw'\nvalue = 400e9\n"
+                         "fail_below_ratio = 0.9\nsource = 'contract'\n" +
+                             lines,
+                         "f"));
+    return outcome(healthy_run(), contract);
+  };
+  EXPECT_EQ(outcome_with(""), "rejected, fail below-expected n[1-4]");
+  EXPECT_EQ(outcome_with("where = { rnaks = 4 }"), "incomplete, error expected-value-unused");
+  EXPECT_EQ(outcome_with("gpu = 'b200'"), "accepted");
+}
+
+TEST(Completeness, ATestAcrossNodesNeedsThemAllAtOnce) {
+  run::Run run = test::made_up_run();
+  add_measured(run, "gemm", "n[1-4]");
+  add_measured(run, "all-reduce", "n[1-3]");
+  add_measured(run, "all-reduce", "n[2-4]");
+  EXPECT_EQ(outcome(run), "incomplete, error node-not-measured n1");
 }
 
 TEST(Completeness, AnUnmeasuredNodeOrGpuIsNamed) {
@@ -186,6 +230,8 @@ TEST(Tasks, AHangThatIsEverywhereAccusesNoNode) {
       .findings = {test::hung_rank("n1", true), test::hung_rank("n2", true), test::hung_rank("n3", true)}};
   attempt.end->exit_code = 3;
   EXPECT_EQ(outcome(run), "incomplete, error benchmark-hung, error test-missing");
+  attempt.records.findings.back().check = "benchmark-interrupted";
+  EXPECT_EQ(outcome(run), "incomplete, error benchmark-hung, error test-missing") << "n3 only started later";
   attempt.records.findings.back() = test::hung_rank("n3", false);
   EXPECT_EQ(outcome(run), "incomplete, error benchmark-hung n3, error test-missing");
 }
@@ -232,6 +278,15 @@ TEST(Rounds, AWrongAnswerIsLiftedOnlyByARetestThatMeasures) {
   EXPECT_THAT(outcome(run), testing::StartsWith("incomplete, error node-not-measured n2"));
   add_measured(run, "all-reduce", "n[1-4]");
   EXPECT_EQ(outcome(run), "accepted, warn passed-on-retest n2");
+}
+
+TEST(Rounds, WrongDataThatWentAwayIsStillSaid) {
+  run::Run run = healthy_run();
+  give_wrong_answer(run.attempts.back().records.results.front());
+  add_round(run, "n1");
+  add_measured(run, "gemm", "n1");
+  add_measured(run, "all-reduce", "n[1-4]");
+  EXPECT_EQ(outcome(run), "accepted, warn passed-on-retest n[1-4]");
 }
 
 TEST(Rounds, ARetestedNodeIsHeldAgainstTheEarlierPeers) {

@@ -36,7 +36,7 @@ TEST(Renderers, UsersTextStaysText) {
   for (Result& result : run.attempts.front().records.results) result.component += hostile;
   const judge::Judgement judgement = judged(run);
   EXPECT_THAT(to_html(run, judgement), AllOf(Not(HasSubstr("<img")), Not(HasSubstr("x=\"\\")), HasSubstr("&#60;img")));
-  EXPECT_THAT(to_terminal(judgement), AllOf(Not(HasSubstr("\x1b")), HasSubstr("\\x1b[2J")));
+  EXPECT_THAT(to_terminal(run, judgement), AllOf(Not(HasSubstr("\x1b")), HasSubstr("\\x1b[2J")));
   EXPECT_THAT(to_json(run, judgement), AllOf(Not(HasSubstr("\xff")), HasSubstr("\\u001b")));
 }
 
@@ -45,7 +45,7 @@ TEST(Renderers, ASimulatedRunSaysSoEverywhere) {
   run.attempts.front().records.results.front().simulated = true;
   const judge::Judgement judgement = judged(run);
   EXPECT_THAT(to_html(run, judgement), HasSubstr("Simulated."));
-  EXPECT_THAT(to_terminal(judgement), HasSubstr("SIMULATED"));
+  EXPECT_THAT(to_terminal(run, judgement), HasSubstr("SIMULATED"));
   EXPECT_THAT(to_json(run, judgement), HasSubstr(R"("simulated":true,"summary")"));
 }
 

@@ -94,7 +94,7 @@ TEST(Unblock, ActsAtOnceOnALostNodeAndLaterOnABusyOne) {
   EXPECT_EQ(unblock(run, view("n[1-3]", "n4"), pending("Resources"), late_s).gave_up_on, NodeSet{"n4"});
   EXPECT_EQ(unblock(run, view("", "n[1-4]"), pending("Resources"), late_s).action, Action::kWait);
   EXPECT_EQ(unblock(run, view("n[1-4]"), pending("Priority"), late_s).action, Action::kWait);
-  EXPECT_EQ(unblock(run, view("n[1-4]"), pending("QOSMaxNodePerJobLimit"), late_s).action, Action::kStop);
+  EXPECT_EQ(unblock(run, view("n[1-4]"), pending("AssocGrpGRES"), late_s).action, Action::kStop);
 }
 
 TEST(ViewNodes, TheShepherdDoesNotMakeItsOwnNodeBusy) {

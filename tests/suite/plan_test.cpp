@@ -81,6 +81,13 @@ TEST(Planner, NodesAreGroupedByKindAndCpuNodesAreLeftOutUnlessNamed) {
   EXPECT_EQ(plan_of(builtin("quick"), mixed, {.nodes_were_named = true}).groups.back().backend, "cpu");
 }
 
+TEST(Planner, ANodeThatIsOneGpuShortCannotPassWithoutItsNetwork) {
+  const run::Plan plan = plan_of(builtin("quick"), nodes_with("n[1-3]", 8, nodes_with("n4", 7)));
+  EXPECT_TRUE(notes(plan, "cluster-split", Status::kWarn));
+  EXPECT_TRUE(notes(plan, "node-alone", Status::kError));
+  EXPECT_FALSE(notes(plan_of(builtin("quick"), nodes_with("n1", 8)), "node-alone", Status::kError));
+}
+
 TEST(Planner, ACpuRunCannotAcceptNodesThatHaveGpus) {
   EXPECT_TRUE(
       notes(plan_of(builtin("smoke"), nodes_with("n1", 8), {.force_cpu = true}), "gpus-not-tested", Status::kError));
@@ -129,6 +136,11 @@ TEST(Launch, APyxisImageGetsTheRunFolderAndTheSitesArguments) {
   const Strings command = launcher_command(run::RunFolder("/run"), plan, {2, 8, 64});
   EXPECT_THAT(command, IsSupersetOf({"srun", "--mpi=pmix", "--ntasks=16", "--container-image=/i.sqsh", "--x"}));
   EXPECT_THAT(command, Contains(testing::MatchesRegex("--container-mounts=/run:/run,.*,/a:/b")));
+}
+
+TEST(Launch, PmixGetsTheFenceThatHoldsUnlessTheSiteSaysOtherwise) {
+  EXPECT_EQ(site_environment({}, {}).at("SLURM_PMIX_FENCE"), "ring");
+  EXPECT_EQ(site_environment({.env = {{"SLURM_PMIX_FENCE", "tree"}}}, {}).at("SLURM_PMIX_FENCE"), "tree");
 }
 
 TEST(Launch, PlaceholdersAndVariablesAreFilledIn) {

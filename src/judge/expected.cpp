@@ -1,0 +1,62 @@
+// Expected values that are missing, and those that were given and could not be applied.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "judge/checks.hpp"
+
+namespace shakedown::judge {
+namespace {
+
+// Peers that agree may all be slow, so a real GPU needs a figure from outside the run.
+Findings gpus_without_expected_value(const Evidence& evidence, const std::vector<Series>& all_series) {
+  std::map<std::string, bool> covered_by_device;
+  for (const Series& series : all_series) {
+    const Result& result = series.example();
+    if (result.backend == "cpu" || result.simulated || !result.component.starts_with("gpu ")) continue;
+    covered_by_device[text_field(result.context, "device")] |= series.expected && series.expected->fail_below;
+  }
+  Findings findings;
+  for (const auto& [device, covered] : covered_by_device) {
+    if (covered) continue;
+    findings.push_back(
+        {.check = "no-expected-value",
+         .status = evidence.run.plan.needs_expected_values ? Status::kError : Status::kWarn,
+         .reason = fmt::format(
+             "No expected value covers '{}' in these tests, so these GPUs were compared only with each other.", device),
+         .advice =
+             "Put the contract's figures in a file (docs/verdict.md), and run `shakedown report --expected FILE`."});
+  }
+  return findings;
+}
+
+}  // namespace
+
+Findings check_expected_values(const Evidence& evidence, const std::vector<Series>& all_series) {
+  Findings findings = gpus_without_expected_value(evidence, all_series);
+  for (const Expectation& expectation : evidence.thresholds.expectations) {
+    const auto has_its_hardware = [&](const Series& series) {
+      return evidence.thresholds.is_about(expectation, series.example());
+    };
+    const auto meets_it = [&](const Series& series) {
+      return has_its_hardware(series) && expectation.selector.matches(series.example());
+    };
+    if (!expectation.from_user || std::ranges::none_of(all_series, has_its_hardware) ||
+        std::ranges::any_of(all_series, meets_it))
+      continue;
+    const Selector& selector = expectation.selector;
+    findings.push_back(
+        {.check = "expected-value-unused",
+         .reason = fmt::format(
+             "No headline result meets the figure from '{}' for {}.", expectation.source,
+             join(split_words(join(
+                      {selector.benchmark, selector.metric, to_text(selector.where), to_text(selector.at_least)}, " ")),
+                  " ")),
+         .advice = "Compare its `where` and `at_least` with the results' params in report.json, or add a test that "
+                   "measures it."});
+  }
+  return findings;
+}
+
+}  // namespace shakedown::judge
