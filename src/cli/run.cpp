@@ -35,7 +35,7 @@ suite::Survey survey_this_host(const Options& options) {
   for (const char* name : {"partition", "account", "qos", "reservation", "nodes", "exclude"}) {
     if (options.given(name)) Options::refuse(name, "it is for Slurm, which --local does not use");
   }
-  if (!find_program("mpirun") && !options.given("profile")) {
+  if (!find_program("mpirun") && !options.given("profile") && !options.given("dry-run")) {
     throw RunError(
         "--local needs Open MPI's mpirun, which is not on PATH: install openmpi-bin, or load the site's MPI");
   }

@@ -149,7 +149,7 @@ void RunFolder::create(const Plan& plan) const {
         "Slurm cannot write job output under {}, which has a backslash. Give --out another folder", path_.string()));
   }
   try {
-    make_directories(path_ / "logs");
+    make_directories(path_);
     require_space(path_, plan);
     std::filesystem::remove(path_ / "failure.json");
     std::filesystem::remove(expected_values());
@@ -165,6 +165,8 @@ void RunFolder::write(const Plan& plan) const { store(path_ / "plan.json", "plan
 void RunFolder::write(const Failure& failure) const { store(path_ / "failure.json", "failure", failure); }
 
 void RunFolder::begin(const Round& round) const {
+  // Slurm fails a job whose output has no folder.
+  make_directories(path_ / "logs");
   // link(2) is the one way to create a whole file exclusively that also holds on NFS.
   const Path file = path_ / "rounds" / numbered(round.number, ".json");
   const Path draft = file.parent_path() / fmt::format(".{}-{}", ::getpid(), round.started_unix_s);

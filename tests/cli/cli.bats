@@ -71,3 +71,11 @@ END
   run -2 shakedown report run
   [[ $output == *"use a newer Shakedown"* ]]
 }
+
+# The folder is from stand-in GPUs. It stands for those that users keep, so it must never be regenerated.
+@test "a run that was saved with schema 1 opens whole" {
+  cp -r "$BATS_TEST_DIRNAME/saved_run_schema_1" run
+  run -0 shakedown report run --json
+  [[ $(jq -c '[.verdict, .simulated, (.results | length), [.tasks[].state], [.nodes[].record.gpus | length]]' <<<"$output") == '["accepted",true,4,["FAILED","COMPLETED"],[8,8]]' ]]
+  [[ $(jq -c '.history[0] | [.verdict, .findings[0].node, .findings[0].component]' <<<"$output") == '["rejected","n2","gpu 0000:2a:00"]' ]]
+}
