@@ -4,6 +4,7 @@
 load ../sandbox/helpers
 
 SUITE=$SOURCE_DIR/jobs/full_suite.sbatch
+SANDBOX=$SOURCE_DIR/scripts/sandbox
 
 setup() {
   WORK=$(realpath "$(mktemp -d)")
@@ -19,15 +20,15 @@ teardown() {
     in_sandbox squeue || true
   fi
   cd /
-  [[ ! -e $WORK/sandbox ]] || "$SOURCE_DIR/scripts/sandbox" down "$WORK/sandbox"
+  [[ ! -e $WORK/sandbox ]] || "$SANDBOX" down "$WORK/sandbox"
   rm -rf "$WORK"
 }
 
-sandbox_up() { "$SOURCE_DIR/scripts/sandbox" up "$WORK/sandbox" "$@" >up.out 3>&-; }
+sandbox_up() { "$SANDBOX" up "$WORK/sandbox" "$@" >up.out 3>&-; }
 
-in_sandbox() { "$SOURCE_DIR/scripts/sandbox" run "$WORK/sandbox" "$@" 3>&-; }
+in_sandbox() { "$SANDBOX" run "$WORK/sandbox" "$@" 3>&-; }
 
-on_node() { "$SOURCE_DIR/scripts/sandbox" node "$WORK/sandbox" "$@" 3>&-; }
+on_node() { "$SANDBOX" node "$WORK/sandbox" "$@" 3>&-; }
 
 needs_namespaces() { grep -q namespace up.out || skip "it needs a mount namespace for each node"; }
 

@@ -33,6 +33,12 @@ load helpers
 @test "a tenant runs a moved installation under mpirun, with no plugin and no accounting" {
   cmake --install "$SHAKEDOWN_BUILD_DIR" --prefix "$WORK/prefix" >/dev/null
   mv prefix "moved here"
+  # The checkout, with the Slurm that is unpacked in it, may be closed to the tenant.
+  CHECKOUT=$WORK/checkout SANDBOX=$WORK/checkout/scripts/sandbox
+  mkdir checkout
+  cp -r "$SOURCE_DIR/scripts" checkout/
+  copy_unpacked_programs
+  chmod -R a+rX .
   open_to_nobody "$WORK"
   sandbox_up --no-plugin --no-accounting
   local tenant=(env "PATH=$(in_sandbox sh -c 'dirname "$(command -v sbatch)"'):/usr/bin:/bin" "HOME=$WORK")
