@@ -28,7 +28,7 @@ Status on_shared_cores(const Point& point, double reference, bool may_fail) {
 
 Status against_peers(const Point& point, const Series& series, const Headline& headline) {
   if (!point.peer_median) return Status::kPass;
-  if (point.shares_cores) return on_shared_cores(point, *point.peer_median, headline.fail_below_ratio.has_value());
+  if (point.shares_cores) return on_shared_cores(point, *point.peer_median, headline.fails_on_shared_cores);
   const double ratio = point.value / *point.peer_median;
   // Of two, either could be the odd one.
   if (below(ratio, headline.fail_below_ratio) && (series.points.size() > 2 || ratio < kGrossRatio))

@@ -57,11 +57,12 @@ std::optional<double> read_limit(const TomlTable& table, const std::string& key,
 
 Headline read_headline(const TomlTable& table) {
   table.allow_only({"benchmark", "metric", "where", "at_least", "largest", "warn_below_ratio", "fail_below_ratio",
-                    "peer_check", "expected_check", "advice"});
+                    "fails_on_shared_cores", "peer_check", "expected_check", "advice"});
   return {.selector = read_selector(table),
           .largest = table.text("largest").value_or(""),
           .warn_below_ratio = read_ratio(table, "warn_below_ratio"),
           .fail_below_ratio = read_ratio(table, "fail_below_ratio"),
+          .fails_on_shared_cores = table.boolean("fails_on_shared_cores").value_or(false),
           .peer_check = table.text("peer_check").value_or("below-peers"),
           .expected_check = table.text("expected_check").value_or("below-expected"),
           .advice = table.text("advice").value_or("")};

@@ -29,6 +29,7 @@ struct Headline {
   std::string largest;
   std::optional<double> warn_below_ratio;
   std::optional<double> fail_below_ratio;
+  bool fails_on_shared_cores = false;
   /// For a part that is below its peers, and one that is below its expected value.
   std::string peer_check;
   std::string expected_check;

@@ -107,6 +107,20 @@ TEST(Speed, OnSharedCoresOnlyAGrossAndSteadyDifferenceFails) {
   EXPECT_EQ(outcome(run), "accepted, warn gpu-straggler n2");
 }
 
+TEST(Speed, OnSharedCoresASlowCollectiveOnlyWarns) {
+  run::Run run = healthy_run();
+  for (const char* node : {"n1", "n2", "n3"}) {
+    Result& result = gemms(run).emplace_back(run.attempts.back().records.results.back());
+    result.nodes = {node};
+    result.params["scope"] = "node";
+    result.context["boot_id"] = "one host";
+  }
+  gemms(run).back().value = 1e9;
+  EXPECT_EQ(outcome(run), "accepted, warn below-peers n3");
+  gemms(run).back().context["boot_id"] = "its own";
+  EXPECT_EQ(outcome(run), "rejected, fail below-peers n3");
+}
+
 TEST(Speed, ANodeThatSkipsTheJudgedSizeDoesNotPass) {
   run::Run run = healthy_run();
   for (const char* node : {"n1", "n2"}) {
