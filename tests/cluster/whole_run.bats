@@ -45,7 +45,8 @@ load helpers
   if grep -q namespace up.out; then tenant+=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups); fi
   cat >profile.toml <<'END'
 [site]
-launcher = "mpirun"
+# As where Slurm lacks PMIx: the suite must find mpirun by itself.
+srun_args = ["--mpi=none"]
 [[test]]
 name = "gemm"
 benchmark = "gemm"
