@@ -5,6 +5,7 @@ option(SHAKEDOWN_TESTS "Build the tests and their stand-ins" ON)
 option(SHAKEDOWN_WERROR "Treat compiler warnings as errors" ON)
 
 include(cmake/Settings.cmake)
+include(cmake/Precompiled.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Cuda.cmake)
 
@@ -14,7 +15,10 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 
+shakedown_precompile(common HEADERS ${SHAKEDOWN_COMMON_HEADERS})
+
 add_subdirectory(src/core)
+add_subdirectory(src/analysis)
 add_subdirectory(src/run)
 add_subdirectory(src/slurm)
 add_subdirectory(src/suite)
@@ -24,6 +28,7 @@ add_subdirectory(src/report)
 add_subdirectory(src/cli)
 
 add_subdirectory(src/node)
+add_subdirectory(src/health)
 add_subdirectory(src/hook)
 
 add_subdirectory(src/device)

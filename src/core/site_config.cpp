@@ -33,7 +33,9 @@ std::optional<Path> find_site_config() {
 
 SiteConfig load_site_config(const Path& file, const std::string& node) {
   const TomlTable table = TomlTable::load(file);
-  table.allow_only({"records_dir", "spool_dir", "kernel_log", "nvml_library"});
+  // The node guard's parts each read their own table, so that a mistake in one does not stop the others.
+  table.allow_only({"records_dir", "spool_dir", "kernel_log", "nvml_library", "system_root", "policy", "health",
+                    "checks", "inventory", "redfish", "telemetry"});
   if (contains(table.text("records_dir").value_or(""), "%n")) {
     table.refuse("records_dir", "'records_dir' is one folder for all nodes, so it cannot hold %n");
   }
@@ -41,6 +43,8 @@ SiteConfig load_site_config(const Path& file, const std::string& node) {
   config.records_dir = absolute_path(table, "records_dir", node);
   config.spool_dir = absolute_path(table, "spool_dir", node).value_or(config.spool_dir);
   config.kernel_log = absolute_path(table, "kernel_log", node).value_or(config.kernel_log);
+  config.system_root = absolute_path(table, "system_root", node).value_or(config.system_root);
+  config.policy = absolute_path(table, "policy", node);
   if (table.has("nvml_library")) {
     const std::string library = table.required_text("nvml_library");
     if (contains(library, "/") && !library.starts_with('/')) {

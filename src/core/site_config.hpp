@@ -15,6 +15,10 @@ struct SiteConfig {
   /// /dev/kmsg, or a plain file to which lines are appended.
   Path kernel_log = "/dev/kmsg";
   std::string nvml_library = "libnvidia-ml.so.1";
+  /// The folder that stands for / when /sys, /proc and /dev are read.
+  Path system_root = "/";
+  /// The site's changes to the built-in health policy.
+  std::optional<Path> policy;
 };
 
 /// $SHAKEDOWN_CONFIG, else shakedown.toml beside $SLURM_CONF, else in /etc/shakedown/. Nothing when there is none.

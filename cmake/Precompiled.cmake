@@ -1,0 +1,33 @@
+# Parsing the standard library and GoogleTest is about half of the build, so each is parsed once for all targets.
+# Lint runs without these headers, and so finds an #include that a file lacks.
+
+option(SHAKEDOWN_PRECOMPILE "Precompile the library headers that most files use" ON)
+
+set(SHAKEDOWN_COMMON_HEADERS
+    <algorithm> <array> <chrono> <cmath> <cstdint> <filesystem> <functional> <map> <memory> <optional> <set> <span>
+    <stdexcept> <string> <string_view> <variant> <vector> <fmt/core.h>)
+
+# shakedown_precompile(SET HEADERS ... [OPTIONS ...] [LINKS ...]) compiles a set of headers with those options.
+function(shakedown_precompile set)
+  cmake_parse_arguments(ARG "" "" "HEADERS;OPTIONS;LINKS" ${ARGN})
+  if(NOT SHAKEDOWN_PRECOMPILE OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    return()
+  endif()
+  set(source ${PROJECT_BINARY_DIR}/precompiled/${set}.cpp)
+  file(CONFIGURE OUTPUT ${source} CONTENT "")
+  add_library(precompiled_${set} OBJECT ${source})
+  target_compile_options(precompiled_${set} PRIVATE ${ARG_OPTIONS})
+  target_link_libraries(precompiled_${set} PRIVATE fmt::fmt ${ARG_LINKS})
+  target_precompile_headers(precompiled_${set} PRIVATE ${ARG_HEADERS})
+endfunction()
+
+function(shakedown_use_precompiled target set)
+  if(TARGET precompiled_${set})
+    target_precompile_headers(${target} REUSE_FROM precompiled_${set})
+    # A program's own -fPIE would not match. A file whose options differ otherwise just parses the headers itself.
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+    target_compile_options(${target} PRIVATE -fPIC)
+  endif()
+endfunction()
+
+set(CMAKE_PCH_WARN_INVALID OFF)
