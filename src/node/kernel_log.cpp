@@ -10,6 +10,7 @@
 #include <cerrno>
 
 #include "core/error.hpp"
+#include "core/time.hpp"
 #include "node/identity.hpp"
 
 namespace shakedown::node {
@@ -53,15 +54,21 @@ LogPosition KernelLog::end_of(const Path& path) {
   return reader.position();
 }
 
-KernelLog::KernelLog(const Path& path, LogPosition from) : path_(path), position_(std::move(from)) {
+LogPosition KernelLog::resume_at(const Path& path, const LogPosition& saved) {
+  const OpenLog log = open_log(path);
+  return log.stream == saved.stream ? saved : LogPosition{.stream = log.stream};
+}
+
+KernelLog::KernelLog(const Path& path, LogPosition from, EventScope scope)
+    : path_(path), position_(std::move(from)), parser_(scope) {
   OpenLog log = open_log(path);
   if (!log.is_device) return;
   if (log.stream != position_.stream) throw RunError("the node rebooted, which emptied its kernel log");
   records_ = std::move(log.file);
 }
 
-KernelLog::KernelLog(FileDescriptor records, LogPosition from)
-    : path_("the source"), records_(std::move(records)), position_(std::move(from)) {}
+KernelLog::KernelLog(FileDescriptor records, LogPosition from, EventScope scope)
+    : path_("the source"), records_(std::move(records)), position_(std::move(from)), parser_(scope) {}
 
 LogBatch KernelLog::read() { return records_.is_open() ? read_records() : read_lines(); }
 
@@ -80,7 +87,8 @@ LogBatch KernelLog::read_records() {
     if (record->sequence < position_.next) continue;
     if (record->sequence > position_.next) batch.gap = "the kernel log overran, and messages were lost";
     position_.next = record->sequence + 1;
-    if (auto event = parser_.parse_record(*record)) batch.events.push_back({std::move(*event), record->sequence});
+    if (auto event = parser_.parse_record(*record))
+      batch.events.push_back({std::move(*event), record->sequence, unix_time_s()});
   }
   batch.more = true;
   return batch;
@@ -101,7 +109,7 @@ LogBatch KernelLog::read_lines() {
   // A line without its newline is still being written, and waits for the next read.
   for (std::size_t length = 0; (length = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(length + 1)) {
     auto event = std::exchange(inside_long_line_, false) ? std::nullopt : parser_.parse_line(rest.substr(0, length));
-    if (event) batch.events.push_back({std::move(*event), position_.next});
+    if (event) batch.events.push_back({std::move(*event), position_.next, unix_time_s()});
     position_.next += length + 1;
   }
   if (rest.size() == kBytesPerBatch) {

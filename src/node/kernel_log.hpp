@@ -22,6 +22,8 @@ struct LoggedEvent {
   KernelEvent event;
   /// Comparable with LogPosition::next.
   std::uint64_t position = 0;
+  /// When it was logged, as near as the kernel's clock tells. For a plain file, when it was read.
+  double time_unix_s = 0;
 };
 
 struct LogBatch {
@@ -38,14 +40,20 @@ class KernelLog {
   /// Where the next message will be. Throws RunError.
   static LogPosition end_of(const Path& path);
 
+  /// Where a reader that stopped at `saved` goes on: there, or at the start of the boot if the node has rebooted or
+  /// nothing was saved. Throws RunError.
+  static LogPosition resume_at(const Path& path, const LogPosition& saved);
+
   /// Throws RunError.
-  KernelLog(const Path& path, LogPosition from);
+  KernelLog(const Path& path, LogPosition from, EventScope scope = EventScope::kNvidia);
   /// Reads a source that does not block and gives one /dev/kmsg record a read.
-  KernelLog(FileDescriptor records, LogPosition from);
+  KernelLog(FileDescriptor records, LogPosition from, EventScope scope = EventScope::kNvidia);
 
   /// The events since the last call, a bounded number at a time. Throws RunError.
   LogBatch read();
   [[nodiscard]] const LogPosition& position() const { return position_; }
+  /// For poll(2). It is -1 for a plain file, which is to be watched with inotify or read at intervals.
+  [[nodiscard]] int descriptor() const { return records_.get(); }
 
  private:
   LogBatch read_records();
