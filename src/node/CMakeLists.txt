@@ -14,6 +14,7 @@ endif()
 shakedown_library(node
   SOURCES binding.cpp deadline.cpp gpu_inventory.cpp identity.cpp job_events.cpp kernel_events.cpp kernel_log.cpp
           observer.cpp survey.cpp topology.cpp ${nvml_source}
+          rdma_ports.cpp sysfs.cpp
   USES core
   LINKS PkgConfig::HWLOC ${CMAKE_DL_LIBS})
 if(SHAKEDOWN_NVML_INCLUDE_DIR)
