@@ -1,7 +1,7 @@
 shakedown_library(core
   SOURCES error.cpp fields.cpp files.cpp hostlist.cpp install_paths.cpp job_record.cpp json.cpp process.cpp
           records.cpp statistics.cpp text.cpp time.cpp toml_table.cpp units.cpp
-          job_store.cpp
+          gpu_state.cpp job_store.cpp
           site_config.cpp
   LINKS tomlplusplus::tomlplusplus)
 target_link_libraries(shakedown_core PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

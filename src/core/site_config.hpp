@@ -19,6 +19,11 @@ struct SiteConfig {
   Path system_root = "/";
   /// The site's changes to the built-in health policy.
   std::optional<Path> policy;
+  /// The group, by name or number, that may read every job's record.
+  std::string operators_group;
+  /// Published job records are removed once they are this old, and the oldest go sooner when they outgrow the space.
+  double records_keep_days = 366;
+  double records_max_bytes = 100.0 * (1 << 30);
 };
 
 /// $SHAKEDOWN_CONFIG, else shakedown.toml beside $SLURM_CONF, else in /etc/shakedown/. Nothing when there is none.

@@ -12,8 +12,7 @@
 namespace shakedown::hook {
 namespace {
 
-using node::GpuDevice;
-using Devices = std::vector<GpuDevice>;
+using Devices = std::vector<GpuState>;
 
 struct DeviceFile {
   std::string path;
@@ -56,23 +55,23 @@ NodeGres gres_of(const std::vector<ConfLine>& gres_conf, const std::string& node
   return gres;
 }
 
-GpuDevice device_of(const DeviceFile& file, const node::GpuInventory& inventory) {
+GpuState device_of(const DeviceFile& file, const node::GpuInventory& inventory) {
   // The sandbox's files for stand-in GPUs are gpu0 and so on.
   const std::string name = Path(file.path).filename();
   const std::string_view prefix = inventory.simulated && name.starts_with("gpu") ? "gpu" : "nvidia";
   const auto minor = name.starts_with(prefix) ? parse_integer(name.substr(prefix.size())) : std::nullopt;
   if (!minor) return {.unknown = fmt::format("gres.conf's {} is not an NVIDIA device file", file.path)};
   const auto found =
-      std::ranges::find_if(inventory.devices, [&](const GpuDevice& gpu) { return gpu.minor_number == minor; });
+      std::ranges::find_if(inventory.devices, [&](const GpuState& gpu) { return gpu.minor_number == minor; });
   if (found != inventory.devices.end()) return *found;
   return {.unknown = fmt::format("NVML does not show {}, which may be lost", file.path)};
 }
 
 bool is_in_nvml_order(const Devices& devices) {
-  return std::ranges::is_sorted(devices, {}, [](const GpuDevice& gpu) { return gpu.info.index; });
+  return std::ranges::is_sorted(devices, {}, [](const GpuState& gpu) { return gpu.info.index; });
 }
 
-bool is_in_file_order(const Devices& devices) { return std::ranges::is_sorted(devices, {}, &GpuDevice::minor_number); }
+bool is_in_file_order(const Devices& devices) { return std::ranges::is_sorted(devices, {}, &GpuState::minor_number); }
 
 // The node's GPUs as Slurm numbers them.
 Devices slurm_order(const NodeGres& gres, const node::GpuInventory& inventory) {
@@ -82,11 +81,11 @@ Devices slurm_order(const NodeGres& gres, const node::GpuInventory& inventory) {
 
   // From here on a GPU's place depends on the others, so none may be missing.
   if (gres.files.empty() && inventory.has_uncounted_gpus) throw RunError("NVML shows fewer GPUs than the driver has");
-  for (const GpuDevice& gpu : devices) {
+  for (const GpuState& gpu : devices) {
     if (!gres.files.empty() && !gpu.minor_number) throw RunError(gpu.unknown);
   }
   if (gres.autodetect == "nvml") {
-    std::ranges::sort(devices, {}, [](const GpuDevice& gpu) { return gpu.info.index; });
+    std::ranges::sort(devices, {}, [](const GpuState& gpu) { return gpu.info.index; });
   } else if (!is_in_nvml_order(devices) || !is_in_file_order(devices)) {
     throw RunError("the GPUs' device files are not in NVML's order, and gres.conf does not show which Slurm follows");
   }
@@ -99,7 +98,7 @@ Devices gpus_of_job(const std::string& slurm_gpus, const node::GpuInventory& inv
                     const std::vector<ConfLine>& gres_conf, const std::string& node) {
   if (slurm_gpus.empty()) return {};
   if (inventory.devices.empty()) throw RunError("NVML shows no GPU");
-  if (std::ranges::any_of(inventory.devices, &GpuDevice::mig_enabled)) {
+  if (std::ranges::any_of(inventory.devices, &GpuState::mig_enabled)) {
     throw RunError("a GPU is in MIG mode, so Slurm numbers slices and not GPUs");
   }
   const Devices numbered = slurm_order(gres_of(gres_conf, node), inventory);

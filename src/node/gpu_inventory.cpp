@@ -51,7 +51,7 @@ GpuInventory read_gpu_inventory(const std::string& library, double deadline_s, c
     failure = error.what();
   }
   GpuInventory inventory = answer->get();
-  inventory.timed_out = timed_out;
+  if (timed_out) inventory.nvml = NvmlStatus::kHung;
   const bool real_hardware = !inventory.simulated && has_gpu_hardware(root / "sys/bus/pci/devices");
   // Some virtual machines hide their PCI devices, and still have the driver.
   const std::size_t driver_gpus = inventory.simulated ? 0 : count_entries(root / "proc/driver/nvidia/gpus");

@@ -48,8 +48,8 @@ class Nvml {
   }
 
   // Nothing for a GPU that belongs to another job.
-  [[nodiscard]] std::optional<GpuDevice> device(unsigned index) const {
-    GpuDevice gpu{.info = {.index = static_cast<int>(index)}};
+  [[nodiscard]] std::optional<GpuState> device(unsigned index) const {
+    GpuState gpu{.info = {.index = static_cast<int>(index)}};
     try {
       nvmlDevice_t handle{};
       const nvmlReturn_t opened = NVML_FUNCTION(nvmlDeviceGetHandleByIndex_v2)(index, &handle);
@@ -79,7 +79,7 @@ class Nvml {
                                static_cast<int>(status)));
   }
 
-  void identify(nvmlDevice_t handle, GpuDevice& gpu) const {
+  void identify(nvmlDevice_t handle, GpuState& gpu) const {
     const std::string action = fmt::format("identify GPU {}", gpu.info.index);
     if (unsigned minor = 0; NVML_FUNCTION(nvmlDeviceGetMinorNumber)(handle, &minor) == NVML_SUCCESS) {
       gpu.minor_number = static_cast<int>(minor);
@@ -95,7 +95,7 @@ class Nvml {
   }
 
   // Not every model has all of these.
-  void describe(nvmlDevice_t handle, GpuDevice& gpu) const {
+  void describe(nvmlDevice_t handle, GpuState& gpu) const {
     Text text{};
     if (NVML_FUNCTION(nvmlDeviceGetName)(handle, text.data(), text.size()) == NVML_SUCCESS) gpu.info.name = text.data();
     if (NVML_FUNCTION(nvmlDeviceGetSerial)(handle, text.data(), text.size()) == NVML_SUCCESS) {

@@ -40,7 +40,7 @@ Survey survey_node(GpuInventory gpus) {
   try {
     const Topology topology = read_topology();
     survey.topology = topology.summary();
-    for (GpuDevice& gpu : survey.gpus.devices) {
+    for (GpuState& gpu : survey.gpus.devices) {
       gpu.info.numa_node = topology.numa_node_of(topology.cpus_near(gpu.info.pci));
       gpu.info.nics = topology.nics_near(gpu.info.pci);
     }
@@ -50,14 +50,14 @@ Survey survey_node(GpuInventory gpus) {
   return survey;
 }
 
-void describe_hardware(JobRecord& record, const Survey& survey, const std::vector<GpuDevice>& chosen) {
+void describe_hardware(JobRecord& record, const Survey& survey, const std::vector<GpuState>& chosen) {
   record.topology = survey.topology;
   record.versions = survey.versions;
   record.simulated = survey.gpus.simulated;
   record.gpus.clear();
   Strings reasons;
   if (!survey.gpus.unknown.empty()) reasons.push_back(survey.gpus.unknown);
-  for (const GpuDevice& gpu : chosen) {
+  for (const GpuState& gpu : chosen) {
     if (!gpu.info.pci.empty()) record.gpus.push_back(gpu.info);
     if (!gpu.unknown.empty()) reasons.push_back(gpu.unknown);
   }

@@ -21,6 +21,6 @@ struct Survey {
 Survey survey_node(GpuInventory gpus);
 
 /// Puts the survey into the record, with the chosen devices as its GPUs.
-void describe_hardware(JobRecord& record, const Survey& survey, const std::vector<GpuDevice>& chosen);
+void describe_hardware(JobRecord& record, const Survey& survey, const std::vector<GpuState>& chosen);
 
 }  // namespace shakedown::node

@@ -37,7 +37,7 @@ std::string mapped(const char* slurm_gpus, const char* gres_conf,
                    const node::GpuInventory& inventory = with_minors({2, 3, 0, 1})) {
   try {
     Strings indices;
-    for (const node::GpuDevice& gpu : gpus_of_job(slurm_gpus, inventory, conf(gres_conf), "n2")) {
+    for (const GpuState& gpu : gpus_of_job(slurm_gpus, inventory, conf(gres_conf), "n2")) {
       indices.push_back(gpu.unknown.empty() ? std::to_string(gpu.info.index) : gpu.unknown);
     }
     return join(indices, ",");
