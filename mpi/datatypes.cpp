@@ -50,6 +50,8 @@ MPI_Datatype datatype_for(DataType type) {
     case DataType::kInt32:
       return MPI_INT32_T;
     case DataType::kUint8:
+    case DataType::kFp8:
+    case DataType::kFp4Pair:
       break;
   }
   return MPI_UINT8_T;
@@ -64,6 +66,7 @@ Operations::~Operations() {
 }
 
 MPI_Op Operations::get(DataType type, Reduction reduction) const {
+  if (is_narrow(type)) throw std::invalid_argument("fp8 and fp4 can be moved, but not reduced");
   if (type == DataType::kFp16) return fp16_.at(static_cast<std::size_t>(reduction));
   if (type == DataType::kBf16) return bf16_.at(static_cast<std::size_t>(reduction));
   return operation_for(reduction);

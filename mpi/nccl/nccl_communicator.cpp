@@ -32,12 +32,15 @@ ncclDataType_t nccl_type(DataType type) {
     case DataType::kInt32:
       return ncclInt32;
     case DataType::kUint8:
+    case DataType::kFp8:
+    case DataType::kFp4Pair:
       break;
   }
   return ncclUint8;
 }
 
-ncclRedOp_t nccl_operation(Reduction reduction) {
+ncclRedOp_t nccl_operation(DataType type, Reduction reduction) {
+  if (is_narrow(type)) throw std::invalid_argument("fp8 and fp4 can be moved, but not reduced");
   switch (reduction) {
     case Reduction::kSum:
       return ncclSum;
@@ -93,8 +96,8 @@ class NcclCommunicator final : public Communicator {
 
   void all_reduce(Span send, Span receive, Reduction reduction, Stream& stream) override {
     check_alike("all_reduce", send, receive);
-    check(ncclAllReduce(send.data, receive.data, elements(send), nccl_type(send.type), nccl_operation(reduction),
-                        live(), native(stream)),
+    check(ncclAllReduce(send.data, receive.data, elements(send), nccl_type(send.type),
+                        nccl_operation(send.type, reduction), live(), native(stream)),
           "ncclAllReduce");
   }
 
@@ -106,8 +109,8 @@ class NcclCommunicator final : public Communicator {
 
   void reduce_scatter(Span send, Span receive, Reduction reduction, Stream& stream) override {
     check_chunked("reduce_scatter", receive, send, *this);
-    check(ncclReduceScatter(send.data, receive.data, elements(receive), nccl_type(send.type), nccl_operation(reduction),
-                            live(), native(stream)),
+    check(ncclReduceScatter(send.data, receive.data, elements(receive), nccl_type(send.type),
+                            nccl_operation(send.type, reduction), live(), native(stream)),
           "ncclReduceScatter");
   }
 
@@ -136,8 +139,8 @@ class NcclCommunicator final : public Communicator {
   void reduce(Span send, Span receive, Reduction reduction, int root, Stream& stream) override {
     check_alike("reduce", send, receive);
     check_rank("reduce", root, *this);
-    check(ncclReduce(send.data, receive.data, elements(send), nccl_type(send.type), nccl_operation(reduction), root,
-                     live(), native(stream)),
+    check(ncclReduce(send.data, receive.data, elements(send), nccl_type(send.type),
+                     nccl_operation(send.type, reduction), root, live(), native(stream)),
           "ncclReduce");
   }
 

@@ -33,6 +33,10 @@ struct DeviceInfo {
   std::map<std::string, std::string> versions;
   /// Threads that a CPU device computes with. 0 for a GPU.
   int threads = 0;
+  /// A GPU's streaming multiprocessors. 0 for a CPU.
+  int multiprocessors = 0;
+  /// The last-level cache; of a CPU, the one that a core uses. 0 when unknown.
+  std::uint64_t cache_bytes = 0;
 
   /// "gpu dddd:bb:dd" or "cpu".
   [[nodiscard]] std::string label() const { return pci.empty() ? backend : "gpu " + pci; }
@@ -96,6 +100,9 @@ class GemmPlan : public Interface {
   virtual void run(Stream& stream) = 0;
   /// On others, of the same types, shapes and strides.
   virtual void run(const Gemm& gemm, Stream& stream) = 0;
+  /// Changes to another of the library's candidates, numbered from its first choice, for a caller that times them
+  /// itself. False when there is none such. It may overwrite c, and wait for the stream.
+  virtual bool choose_candidate(std::size_t index, Stream& /*stream*/) { return index == 0; }
   /// What will run, for the record.
   [[nodiscard]] virtual std::string description() const = 0;
 };

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "core/error.hpp"
+#include "device/functors/operand.hpp"
 
 namespace shakedown::device {
 namespace {
@@ -22,6 +23,29 @@ bool is_column_major(const Matrix& matrix) {
   return (matrix.rows <= 1 || matrix.row_stride == 1) && (matrix.columns <= 1 || matrix.column_stride >= matrix.rows);
 }
 
+bool is_strictly_column_major(const Matrix& matrix) {
+  return matrix.row_stride == 1 && matrix.column_stride >= matrix.rows;
+}
+
+/// A single row or column can be read both ways. Its strides then decide, as they keep its alignment.
+bool is_stored_transposed(const Matrix& matrix) {
+  if (is_strictly_column_major(matrix)) return false;
+  return is_strictly_column_major(matrix.transposed()) || !is_column_major(matrix);
+}
+
+void require_scales(const Gemm& gemm) {
+  if (gemm.a_scales.count == 0 && gemm.b_scales.count == 0) return;
+  const std::int64_t k = depth_of(gemm.a);
+  const std::int64_t for_a = scale_count(gemm.a.type, gemm.c.rows, k);
+  const std::int64_t for_b = scale_count(gemm.a.type, gemm.c.columns, k);
+  if (k % scale_block(gemm.a.type) != 0 || std::cmp_not_equal(gemm.a_scales.bytes(), for_a) ||
+      std::cmp_not_equal(gemm.b_scales.bytes(), for_b)) {
+    throw std::invalid_argument(fmt::format("{} by {} needs whole blocks of {}, and {} and {} bytes of scales",
+                                            describe(gemm.a), describe(gemm.b), scale_block(gemm.a.type), for_a,
+                                            for_b));
+  }
+}
+
 bool is_fp32_or_fp64(DataType type) { return type == DataType::kFp32 || type == DataType::kFp64; }
 
 Support unsupported(std::string reason) { return {Support::Level::kUnsupported, std::move(reason)}; }
@@ -29,7 +53,7 @@ Support unsupported(std::string reason) { return {Support::Level::kUnsupported, 
 }  // namespace
 
 Storage storage_of(const Matrix& matrix) {
-  const bool transposed = !is_column_major(matrix);
+  const bool transposed = is_stored_transposed(matrix);
   const Matrix stored = transposed ? matrix.transposed() : matrix;
   if (!is_column_major(stored)) {
     throw std::invalid_argument(fmt::format("a matrix of {} is neither row-major nor column-major", describe(matrix)));
@@ -41,6 +65,23 @@ Storage storage_of(const Matrix& matrix) {
   return {transposed, static_cast<int>(stored.rows), static_cast<int>(stored.columns), static_cast<int>(leading)};
 }
 
+void require_narrow_layout(const Gemm& gemm) {
+  constexpr std::int64_t kBytes = 16;
+  const auto is_aligned = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data) % kBytes == 0; };
+  for (const Matrix& matrix : {gemm.a.transposed(), gemm.b, gemm.c}) {
+    const std::int64_t size = element_bytes(matrix.type);
+    if (!is_strictly_column_major(matrix) || !is_aligned(matrix.data) || matrix.rows * size % kBytes != 0 ||
+        matrix.column_stride * size % kBytes != 0) {
+      throw std::invalid_argument(
+          fmt::format("a GEMM of {} needs inputs that run along K, and every line on a multiple of 16 bytes, unlike {}",
+                      name_of(gemm.a.type), describe(matrix)));
+    }
+  }
+  if (!is_aligned(gemm.a_scales.data) || !is_aligned(gemm.b_scales.data)) {
+    throw std::invalid_argument("block scales must start on a multiple of 16 bytes");
+  }
+}
+
 Gemm with_column_major_result(const Gemm& gemm) {
   const bool fits = gemm.a.type == gemm.b.type && gemm.a.rows == gemm.c.rows && gemm.b.columns == gemm.c.columns &&
                     gemm.a.columns == gemm.b.rows;
@@ -48,8 +89,14 @@ Gemm with_column_major_result(const Gemm& gemm) {
     throw std::invalid_argument(
         fmt::format("cannot multiply {} by {} into {}", describe(gemm.a), describe(gemm.b), describe(gemm.c)));
   }
+  require_scales(gemm);
   if (!storage_of(gemm.c).transposed) return gemm;
-  return {gemm.b.transposed(), gemm.a.transposed(), gemm.c.transposed(), gemm.alpha, gemm.beta, gemm.tf32};
+  Gemm restated = gemm;
+  restated.a = gemm.b.transposed();
+  restated.b = gemm.a.transposed();
+  restated.c = gemm.c.transposed();
+  std::swap(restated.a_scales, restated.b_scales);
+  return restated;
 }
 
 TriangularSolve with_column_major_result(const TriangularSolve& solve) {
@@ -77,12 +124,20 @@ bool is_stored_lower(const TriangularSolve& solve) {
 }
 
 Support support_of_combination(const GemmTypes& types) {
-  const bool narrow = types.input == DataType::kFp16 || types.input == DataType::kBf16;
-  if (!narrow && !is_fp32_or_fp64(types.input)) {
+  const auto is_half = [](DataType type) { return type == DataType::kFp16 || type == DataType::kBf16; };
+  bool has_output = types.output == types.input;
+  if (is_narrow(types.input)) {
+    has_output = is_half(types.output) || types.output == DataType::kFp32;
+  } else if (is_half(types.input)) {
+    has_output = has_output || types.output == DataType::kFp32;
+  } else if (!is_fp32_or_fp64(types.input)) {
     return unsupported(fmt::format("there is no GEMM of {}", name_of(types.input)));
   }
-  if (types.output != types.input && !(narrow && types.output == DataType::kFp32)) {
+  if (!has_output) {
     return unsupported(fmt::format("there is no GEMM from {} to {}", name_of(types.input), name_of(types.output)));
+  }
+  if (types.block_scaled ? !is_narrow(types.input) : types.input == DataType::kFp4Pair) {
+    return unsupported("fp4 needs block scales, fp8 may have them, and no other type can");
   }
   if (types.tf32 && types.input != DataType::kFp32) return unsupported("tf32 is a way of multiplying fp32 only");
   return {};
@@ -104,7 +159,7 @@ void require_same_layout(const Gemm& planned, const Gemm& given) {
   require_same_layout(planned.a, given.a);
   require_same_layout(planned.b, given.b);
   require_same_layout(planned.c, given.c);
-  if (planned.tf32 != given.tf32) throw std::invalid_argument("a plan cannot change between fp32 and tf32");
+  if (planned.types() != given.types()) throw std::invalid_argument("a plan cannot turn tf32 or scaling on or off");
 }
 
 void require_lu_block(const Matrix& block) {

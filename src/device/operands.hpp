@@ -19,6 +19,9 @@ struct Storage {
 
 Storage storage_of(const Matrix& matrix);
 
+/// Refuses FP8 or FP4 operands, with a column-major result, that are not laid out as tensor cores need them.
+void require_narrow_layout(const Gemm& gemm);
+
 /// The same work with a column-major result: a row-major one is reached by transposing the equation.
 Gemm with_column_major_result(const Gemm& gemm);
 TriangularSolve with_column_major_result(const TriangularSolve& solve);

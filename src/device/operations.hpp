@@ -10,14 +10,19 @@ namespace shakedown::device {
 
 struct GemmTypes {
   DataType input = DataType::kFp32;
-  /// The input's type, or FP32 for a 16-bit input. Sums are kept in FP32, or in FP64 for FP64.
+  /// The input's type, or FP32 for a 16-bit input. FP16, BF16 or FP32 for FP8 and FP4.
+  /// Sums are kept in FP32, or in FP64 for FP64.
   DataType output = DataType::kFp32;
   /// Lets FP32 inputs be rounded to TF32. Without it FP32 is true FP32.
   bool tf32 = false;
+  /// MXFP8 for an FP8 input. An FP4 input always is, and is then NVFP4.
+  bool block_scaled = false;
   bool operator==(const GemmTypes&) const = default;
 };
 
 /// c = alpha * a * b + beta * c, with a of M x K, b of K x N and c of M x N. When beta is 0, c is not read.
+/// On a GPU, FP8 and FP4 need a row-major a and a column-major b. The start of each matrix, the length of its adjacent
+/// elements and its other stride must then all be multiples of 16 bytes.
 struct Gemm {
   Matrix a;
   Matrix b;
@@ -25,8 +30,11 @@ struct Gemm {
   double alpha = 1;
   double beta = 0;
   bool tf32 = false;
+  /// Bytes, laid out as functors/operand.hpp says. Empty unless the inputs are block-scaled.
+  Span a_scales;
+  Span b_scales;
 
-  [[nodiscard]] GemmTypes types() const { return {a.type, c.type, tf32}; }
+  [[nodiscard]] GemmTypes types() const { return {a.type, c.type, tf32, a_scales.count > 0}; }
 };
 
 struct Support {

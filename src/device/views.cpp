@@ -12,7 +12,7 @@
 namespace shakedown::device {
 namespace {
 
-constexpr std::array<std::pair<DataType, std::string_view>, 7> kNames{{
+constexpr std::array<std::pair<DataType, std::string_view>, 9> kNames{{
     {DataType::kFp64, "fp64"},
     {DataType::kFp32, "fp32"},
     {DataType::kFp16, "fp16"},
@@ -20,6 +20,8 @@ constexpr std::array<std::pair<DataType, std::string_view>, 7> kNames{{
     {DataType::kInt64, "int64"},
     {DataType::kInt32, "int32"},
     {DataType::kUint8, "uint8"},
+    {DataType::kFp8, "fp8"},
+    {DataType::kFp4Pair, "fp4"},
 }};
 
 void require_within(std::int64_t first, std::int64_t count, std::int64_t available, std::string_view noun) {

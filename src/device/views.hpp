@@ -15,9 +15,21 @@
 // Views own nothing and are passed by value. The host must not read through a view of a device's memory.
 namespace shakedown::device {
 
-enum class DataType : std::uint8_t { kFp64, kFp32, kFp16, kBf16, kInt64, kInt32, kUint8 };
+enum class DataType : std::uint8_t {
+  kFp64,
+  kFp32,
+  kFp16,
+  kBf16,
+  kInt64,
+  kInt32,
+  kUint8,
+  /// E4M3: up to 448, with NaN and no infinity.
+  kFp8,
+  /// A byte of two E2M1 values that are neighbours along K, the first in the low bits. All but GEMM see only the byte.
+  kFp4Pair,
+};
 
-/// "fp64", "fp32", "fp16", "bf16", "int64", "int32", "uint8".
+/// "fp64", "fp32", "fp16", "bf16", "int64", "int32", "uint8", "fp8", "fp4".
 std::string_view name_of(DataType type);
 /// The reverse. Throws InputError.
 DataType parse_data_type(std::string_view name);
@@ -34,10 +46,19 @@ SHAKEDOWN_HOST_DEVICE constexpr std::int64_t element_bytes(DataType type) {
     case DataType::kBf16:
       return 2;
     case DataType::kUint8:
+    case DataType::kFp8:
+    case DataType::kFp4Pair:
       break;
   }
   return 1;
 }
+
+SHAKEDOWN_HOST_DEVICE constexpr std::int64_t values_per_element(DataType type) {
+  return type == DataType::kFp4Pair ? 2 : 1;
+}
+
+/// FP8 and FP4, which can be moved and multiplied, but never hold a sum.
+constexpr bool is_narrow(DataType type) { return type == DataType::kFp8 || type == DataType::kFp4Pair; }
 
 enum class Order : std::uint8_t { kRowMajor, kColumnMajor };
 

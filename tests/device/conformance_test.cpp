@@ -60,7 +60,7 @@ HostMatrix triangle_of(HostMatrix matrix, Triangle triangle, bool unit_diagonal)
 /// For results up to about 16.
 double tolerance_of(const GemmTypes& types) {
   if (types.output == DataType::kBf16) return 0.13;
-  if (types.output == DataType::kFp16 || types.tf32) return 0.05;
+  if (types.output == DataType::kFp16 || types.tf32 || types.input == DataType::kFp8) return 0.05;
   return types.output == DataType::kFp64 ? 1e-11 : 2e-4;
 }
 
@@ -254,6 +254,27 @@ TEST_F(DeviceTest, MultipliesInEveryTypeAndLayout) {
                              Tuning::kFirstChoice);
     }
   }
+}
+
+TEST_F(DeviceTest, AddsAProductOfFp8ToFp32) {
+  const Support support = device_->gemm_support({DataType::kFp8, DataType::kFp32});
+  if (support.level == Support::Level::kUnsupported) GTEST_SKIP() << support.reason;
+  for (const auto& [rows, order] : {std::pair{12, kColumns}, {5, kRows}, {1, kRows}}) {
+    const Gemm gemm{.a = random(DataType::kFp8, rows, 32, kRows),
+                    .b = random(DataType::kFp8, 32, 8, kColumns),
+                    .c = random(DataType::kFp32, rows, 8, order),
+                    .alpha = -1,
+                    .beta = 1};
+    expect_planned_product(gemm, Tuning::kFirstChoice);
+    const Values expected = expected_of(gemm);
+    device_->grouped_gemm(std::span(&gemm, 1), *stream_);
+    EXPECT_THAT(host(gemm.c).values, Pointwise(DoubleNear(tolerance_of(gemm.types())), expected));
+  }
+  if (backend_->name() == "cpu") return;
+  const Gemm across_k{random(DataType::kFp8, 16, 16, kColumns), random(DataType::kFp8, 16, 16, kColumns),
+                      random(DataType::kFp32, 16, 16, kColumns)};
+  EXPECT_THAT(error_from([&] { device_->plan_gemm(across_k, Tuning::kFirstChoice, *stream_); }),
+              HasSubstr("inputs that run along K"));
 }
 
 TEST_F(DeviceTest, MultipliesShapesWithASideOfOne) {

@@ -2,6 +2,8 @@
 
 #include <cblas.h>
 
+#include <array>
+
 #include "core/text.hpp"
 #include "device/functors/elements.hpp"
 #include "device/operands.hpp"
@@ -33,14 +35,14 @@ void multiply_natively(const Gemm& gemm) {
   }
 }
 
-/// Calls `action` on each 16-bit element and its place in a packed copy. The inner loop vectorises.
-template <class Action>
+/// Calls `action` on each narrow element and its place in a packed copy. The inner loop vectorises.
+template <class Bits = std::uint16_t, class Action>
 void for_each_pair(const Matrix& narrow, const Matrix& wide, Action action) {
   const Storage storage = storage_of(narrow);
   for (std::int64_t column = 0; column < storage.columns; ++column) {
-    std::uint16_t* halves = static_cast<std::uint16_t*>(narrow.data) + column * storage.leading;
+    Bits* elements = static_cast<Bits*>(narrow.data) + column * storage.leading;
     float* floats = static_cast<float*>(wide.data) + column * storage.rows;
-    for (int row = 0; row < storage.rows; ++row) action(halves[row], floats[row]);
+    for (int row = 0; row < storage.rows; ++row) action(elements[row], floats[row]);
   }
 }
 
@@ -50,9 +52,18 @@ Matrix packed_like(const Matrix& narrow, std::vector<float>& memory) {
   return host_span(memory).matrix(narrow.rows, narrow.columns, order);
 }
 
+std::array<float, 256> fp8_values() {
+  std::array<float, 256> values{};
+  for (std::size_t byte = 0; byte < values.size(); ++byte) values[byte] = fp8_to_float(static_cast<std::uint8_t>(byte));
+  return values;
+}
+
 Matrix widened(const Matrix& narrow, std::vector<float>& memory) {
   const Matrix wide = packed_like(narrow, memory);
-  if (narrow.type == DataType::kBf16) {
+  if (narrow.type == DataType::kFp8) {
+    static const auto kValues = fp8_values();
+    for_each_pair<std::uint8_t>(narrow, wide, [](std::uint8_t byte, float& value) { value = kValues[byte]; });
+  } else if (narrow.type == DataType::kBf16) {
     for_each_pair(narrow, wide, [](std::uint16_t half, float& value) { value = bf16_to_float(half); });
   } else {
     for_each_pair(narrow, wide, [](std::uint16_t half, float& value) { value = fp16_to_float(half); });
@@ -108,11 +119,12 @@ std::string blas_version() {
 std::string blas_kernel() { return openblas_get_corename(); }
 
 void multiply(const Gemm& gemm, WideCopies& copies) {
-  if (element_bytes(gemm.a.type) > 2) return multiply_natively(gemm);
   Gemm wide = gemm;
-  wide.a = widened(gemm.a, copies.a);
-  wide.b = widened(gemm.b, copies.b);
-  if (gemm.c.type == DataType::kFp32) return multiply_natively(wide);
+  if (element_bytes(gemm.a.type) <= 2) {
+    wide.a = widened(gemm.a, copies.a);
+    wide.b = widened(gemm.b, copies.b);
+  }
+  if (element_bytes(gemm.c.type) > 2) return multiply_natively(wide);
   wide.c = gemm.beta == 0 ? packed_like(gemm.c, copies.c) : widened(gemm.c, copies.c);
   multiply_natively(wide);
   round_into(gemm.c, wide.c);

@@ -14,14 +14,14 @@ std::string blas_version();
 /// The family of kernels that OpenBLAS chose for this processor, such as "Zen".
 std::string blas_kernel();
 
-/// FP32 copies of 16-bit operands, kept between calls so that a repeated product allocates nothing.
+/// FP32 copies of narrower operands, kept between calls so that a repeated product allocates nothing.
 struct WideCopies {
   std::vector<float> a;
   std::vector<float> b;
   std::vector<float> c;
 };
 
-/// The result must be column-major. 16-bit operands are widened, multiplied in FP32, and rounded back.
+/// The result must be column-major. 8-bit and 16-bit operands are widened, multiplied in FP32, and rounded back.
 void multiply(const Gemm& gemm, WideCopies& copies);
 
 void factor_lu(const Matrix& block);

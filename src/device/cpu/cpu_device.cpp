@@ -92,7 +92,8 @@ class CpuDevice final : public Device {
               .name = processor_name(),
               .library = fmt::format("OpenBLAS {} ({})", blas_version(), blas_kernel()),
               .versions = {{"openblas", blas_version()}, {"openblas_kernel", blas_kernel()}},
-              .threads = set_blas_threads(threads)} {}
+              .threads = set_blas_threads(threads),
+              .cache_bytes = last_level_cache_bytes()} {}
 
   [[nodiscard]] const DeviceInfo& info() const override { return info_; }
   MemoryInfo memory() override { return host_memory(); }
@@ -130,6 +131,7 @@ class CpuDevice final : public Device {
     Support support = support_of_combination(types);
     if (support.level == Support::Level::kUnsupported) return support;
     if (types.tf32) return {Support::Level::kUnsupported, "tf32 needs a GPU's tensor cores"};
+    if (types.block_scaled) return {Support::Level::kUnsupported, "mxfp8 and nvfp4 need a GPU's tensor cores"};
     if (element_bytes(types.input) > 2) return support;
     return {Support::Level::kEmulated,
             fmt::format("{} is emulated on the CPU: widened to fp32 for each product", name_of(types.input))};

@@ -66,6 +66,16 @@ std::string processor_name(const Path& root) {
   return fmt::format("Arm processor (implementer {}, part {})", cpuinfo_value(text, "CPU implementer"), part);
 }
 
+std::uint64_t last_level_cache_bytes(const Path& root) {
+  constexpr int kMostCaches = 8;
+  std::int64_t largest_kib = 0;
+  for (int index = 0; index < kMostCaches; ++index) {
+    const std::string size = text_of(root / fmt::format("sys/devices/system/cpu/cpu0/cache/index{}/size", index));
+    largest_kib = std::max(largest_kib, parse_integer(size.substr(0, size.find('K'))).value_or(0));
+  }
+  return static_cast<std::uint64_t>(largest_kib) * 1024;
+}
+
 MemoryInfo host_memory(const Path& root) {
   const std::string meminfo = text_of(root / "proc/meminfo");
   const auto total_kib = number_after(meminfo, "MemTotal:");

@@ -1,12 +1,35 @@
 #include "device/cuda/blas.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <stdexcept>
+#include <utility>
 #include <vector>
+
+#include "core/process.hpp"
+#include "core/text.hpp"
 
 namespace shakedown::device::cuda {
 namespace {
+
+/// Major and minor.
+using Version = std::pair<std::int64_t, std::int64_t>;
+
+Version version_in(const std::string& text) {
+  const Strings parts = split(text, '.');
+  if (parts.size() < 2) return {};
+  return {parse_integer(parts[0]).value_or(0), parse_integer(parts[1]).value_or(0)};
+}
+
+std::pair<std::string_view, Version> capability_needed(const GemmTypes& types) {
+  if (types.block_scaled) return {types.input == DataType::kFp8 ? "mxfp8" : "nvfp4", {10, 0}};
+  if (types.input == DataType::kFp8) return {"fp8", {8, 9}};
+  if (types.input == DataType::kBf16) return {"bf16", {8, 0}};
+  if (types.tf32) return {"tf32", {8, 0}};
+  return {};
+}
 
 template <class Real>
 void multiply_one(const Gemm& gemm, CudaStream& stream) {
@@ -24,7 +47,8 @@ void multiply_one(const Gemm& gemm, CudaStream& stream) {
 
 #if CUBLAS_VER_MAJOR * 100 + CUBLAS_VER_MINOR >= 1205
 
-/// The grouped call cannot see its pointers, which are on the device, and so cannot refuse misaligned ones.
+/// In the manual's table for the grouped call, the inputs and the result always have one type.
+/// The call cannot see its pointers, which are on the device, and so cannot refuse misaligned ones.
 bool suits_grouped_call(const Gemm& gemm) {
   constexpr std::uint32_t kNeededBytes = 16;
   return gemm.a.type == gemm.c.type && std::min({alignment_bytes(gemm.a.data), alignment_bytes(gemm.b.data),
@@ -122,10 +146,37 @@ void call_trsm(Routine routine, const TriangularSolve& solve, CudaStream& stream
 
 }  // namespace
 
-void grouped_gemm(std::span<const Gemm> gemms, CudaStream& stream) {
+Support gemm_support(const GemmTypes& types, const DeviceInfo& info) {
+  Support support = support_of_combination(types);
+  if (support.level == Support::Level::kUnsupported) return support;
+  const auto [name, needed] = capability_needed(types);
+  const std::string& capability = info.versions.at("compute_capability");
+  if (version_in(capability) < needed) {
+    return {Support::Level::kUnsupported, fmt::format("{} needs compute capability {}.{}, and {} has {}", name,
+                                                      needed.first, needed.second, info.name, capability)};
+  }
+  const Version library = std::min(version_in(info.versions.at("cublaslt")), {CUBLAS_VER_MAJOR, CUBLAS_VER_MINOR});
+  if (types.block_scaled && library < Version(12, 8)) {
+    return {Support::Level::kUnsupported,
+            fmt::format("{} needs cuBLAS 12.8; this was built with {}.{} and runs with {}", name, CUBLAS_VER_MAJOR,
+                        CUBLAS_VER_MINOR, info.versions.at("cublaslt"))};
+  }
+  if (types.tf32 && environment_value("NVIDIA_TF32_OVERRIDE") == "0") {
+    return {Support::Level::kUnsupported, "NVIDIA_TF32_OVERRIDE=0 turns tf32 off"};
+  }
+  if (types.input == DataType::kFp64 && environment_value("CUBLAS_EMULATE_DOUBLE_PRECISION") == "1") {
+    return {Support::Level::kEmulated, "CUBLAS_EMULATE_DOUBLE_PRECISION=1 lets cuBLAS emulate fp64"};
+  }
+  return support;
+}
+
+void grouped_gemm(cublasLtHandle_t library, std::span<const Gemm> gemms, CudaStream& stream) {
   const std::vector<Gemm> restated = with_column_major_results(gemms);
   if (restated.empty()) return;
-  if (restated.front().a.type == DataType::kFp64) {
+  if (is_narrow(restated.front().a.type)) {
+    // Only cuBLASLt has these types.
+    for (const Gemm& gemm : restated) plan_gemm(library, gemm, Tuning::kFirstChoice, stream)->run(stream);
+  } else if (restated.front().a.type == DataType::kFp64) {
     multiply_all<double>(restated, stream);
   } else {
     multiply_all<float>(restated, stream);
@@ -155,6 +206,10 @@ cudaDataType_t cuda_type(DataType type) {
   if (type == DataType::kFp32) return CUDA_R_32F;
   if (type == DataType::kFp16) return CUDA_R_16F;
   if (type == DataType::kBf16) return CUDA_R_16BF;
+  if (type == DataType::kFp8) return CUDA_R_8F_E4M3;
+#if SHAKEDOWN_CUBLAS_HAS_BLOCK_SCALES
+  if (type == DataType::kFp4Pair) return CUDA_R_4F_E2M1;
+#endif
   throw std::invalid_argument("cuBLAS is not used for " + std::string(name_of(type)));
 }
 

@@ -2,7 +2,7 @@
 
 #include "core/error.hpp"
 #include "core/install_paths.hpp"
-#include "core/process.hpp"
+#include "core/text.hpp"
 #include "device/composed_attention.hpp"
 #include "device/cuda/blas.hpp"
 #include "device/cuda/entry.hpp"
@@ -10,9 +10,6 @@
 
 namespace shakedown::device::cuda {
 namespace {
-
-/// Ampere brought BF16 and TF32.
-constexpr int kAmpereMajor = 8;
 
 /// CUDA writes 12.4 as 12040.
 std::string cuda_version(cudaError_t (*query)(int*)) {
@@ -51,7 +48,9 @@ DeviceInfo describe_device(const cudaDeviceProp& properties) {
       .versions = {{"cuda_driver", cuda_version(cudaDriverGetVersion)},
                    {"cuda_runtime", cuda_version(cudaRuntimeGetVersion)},
                    {"cublaslt", cublaslt_version()},
-                   {"compute_capability", fmt::format("{}.{}", properties.major, properties.minor)}}};
+                   {"compute_capability", fmt::format("{}.{}", properties.major, properties.minor)}},
+      .multiprocessors = properties.multiProcessorCount,
+      .cache_bytes = static_cast<std::uint64_t>(properties.l2CacheSize)};
 }
 
 std::string advice_on(cudaError_t status) {
@@ -71,7 +70,7 @@ std::string advice_on(cudaError_t status) {
 class CudaDevice final : public Device {
  public:
   CudaDevice(int index, const cudaDeviceProp& properties)
-      : info_(describe_device(properties)), major_capability_(properties.major), gpu_(index, info_.label()) {
+      : info_(describe_device(properties)), gpu_(index, info_.label()) {
     // Since CUDA 12 this creates the context, so a GPU that cannot be used fails here.
     gpu_.activate();
     cublasLtHandle_t library = nullptr;
@@ -111,22 +110,7 @@ class CudaDevice final : public Device {
     gpu_.check(launch_kernel(functor, activate(stream).get()), "cudaLaunchKernel");
   }
 
-  [[nodiscard]] Support gemm_support(const GemmTypes& types) const override {
-    Support support = support_of_combination(types);
-    if (support.level == Support::Level::kUnsupported) return support;
-    if ((types.tf32 || types.input == DataType::kBf16) && major_capability_ < kAmpereMajor) {
-      return {Support::Level::kUnsupported,
-              fmt::format("{} needs compute capability 8.0, and {} has {}", types.tf32 ? "tf32" : "bf16", info_.name,
-                          info_.versions.at("compute_capability"))};
-    }
-    if (types.tf32 && environment_value("NVIDIA_TF32_OVERRIDE") == "0") {
-      return {Support::Level::kUnsupported, "NVIDIA_TF32_OVERRIDE=0 turns tf32 off"};
-    }
-    if (types.input == DataType::kFp64 && environment_value("CUBLAS_EMULATE_DOUBLE_PRECISION") == "1") {
-      return {Support::Level::kEmulated, "CUBLAS_EMULATE_DOUBLE_PRECISION=1 lets cuBLAS emulate fp64"};
-    }
-    return support;
-  }
+  [[nodiscard]] Support gemm_support(const GemmTypes& types) const override { return cuda::gemm_support(types, info_); }
 
   std::unique_ptr<GemmPlan> plan_gemm(const Gemm& gemm, Tuning tuning, Stream& stream) override {
     require_gemm_support(*this, gemm.types());
@@ -136,7 +120,7 @@ class CudaDevice final : public Device {
   void grouped_gemm(std::span<const Gemm> gemms, Stream& stream) override {
     if (gemms.empty()) return;
     require_gemm_support(*this, gemms.front().types());
-    cuda::grouped_gemm(gemms, activate(stream));
+    cuda::grouped_gemm(library_.get(), gemms, activate(stream));
   }
 
   void factor_lu(const Matrix& block, Stream& stream) override { cuda::factor_lu(block, activate(stream)); }
@@ -152,7 +136,6 @@ class CudaDevice final : public Device {
 
  private:
   DeviceInfo info_;
-  int major_capability_;
   Gpu gpu_;
   Owned<cublasLtHandle_t, cublasLtDestroy> library_;
 };

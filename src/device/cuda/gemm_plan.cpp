@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <vector>
@@ -30,24 +31,52 @@ Alignments alignments_of(const Gemm& gemm) {
 
 Layout make_layout(const Gpu& gpu, const Matrix& matrix) {
   const Storage storage = storage_of(matrix);
+  // The library counts FP4 values, and not their bytes.
+  const std::int64_t packing = values_per_element(matrix.type);
   cublasLtMatrixLayout_t layout = nullptr;
-  gpu.check(cublasLtMatrixLayoutCreate(&layout, cuda_type(matrix.type), static_cast<std::uint64_t>(storage.rows),
-                                       static_cast<std::uint64_t>(storage.columns), storage.leading),
-            "cublasLtMatrixLayoutCreate");
+  gpu.check(
+      cublasLtMatrixLayoutCreate(&layout, cuda_type(matrix.type), static_cast<std::uint64_t>(storage.rows * packing),
+                                 static_cast<std::uint64_t>(storage.columns), storage.leading * packing),
+      "cublasLtMatrixLayoutCreate");
   return Layout(layout);
 }
 
+template <class Value>
+void set_attribute(const Gpu& gpu, const Operation& operation, cublasLtMatmulDescAttributes_t attribute, Value value) {
+  gpu.check(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &value, sizeof value),
+            "cublasLtMatmulDescSetAttribute");
+}
+
+/// The heuristic, too, wants them in the descriptor.
+void point_at_scales(const Gpu& gpu, const Operation& operation, const Gemm& gemm) {
+  if (!gemm.types().block_scaled) return;
+  set_attribute(gpu, operation, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, gemm.a_scales.data);
+  set_attribute(gpu, operation, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, gemm.b_scales.data);
+}
+
+Gemm restate(const Gemm& gemm) {
+  const Gemm restated = with_column_major_result(gemm);
+  if (is_narrow(gemm.a.type)) require_narrow_layout(restated);
+  return restated;
+}
+
+// Plain FP8 keeps the library's defaults: scales of 1, and no fast accumulation, which would lose low bits of the sums.
 Operation make_operation(const Gpu& gpu, const Gemm& gemm) {
   cublasLtMatmulDesc_t operation = nullptr;
   const cudaDataType_t scale_type = gemm.a.type == DataType::kFp64 ? CUDA_R_64F : CUDA_R_32F;
   gpu.check(cublasLtMatmulDescCreate(&operation, compute_type(gemm.types()), scale_type), "cublasLtMatmulDescCreate");
   Operation owner(operation);
-  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, std::int32_t value) {
-    gpu.check(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof value),
-              "cublasLtMatmulDescSetAttribute");
-  };
-  set(CUBLASLT_MATMUL_DESC_TRANSA, operation_on(storage_of(gemm.a)));
-  set(CUBLASLT_MATMUL_DESC_TRANSB, operation_on(storage_of(gemm.b)));
+  set_attribute<std::int32_t>(gpu, owner, CUBLASLT_MATMUL_DESC_TRANSA, operation_on(storage_of(gemm.a)));
+  set_attribute<std::int32_t>(gpu, owner, CUBLASLT_MATMUL_DESC_TRANSB, operation_on(storage_of(gemm.b)));
+#if SHAKEDOWN_CUBLAS_HAS_BLOCK_SCALES
+  if (gemm.types().block_scaled) {
+    const std::int32_t mode = gemm.a.type == DataType::kFp8 ? CUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0
+                                                            : CUBLASLT_MATMUL_MATRIX_SCALE_VEC16_UE4M3;
+    set_attribute(gpu, owner, CUBLASLT_MATMUL_DESC_A_SCALE_MODE, mode);
+    set_attribute(gpu, owner, CUBLASLT_MATMUL_DESC_B_SCALE_MODE, mode);
+  }
+#endif
+  point_at_scales(gpu, owner, gemm);
   return owner;
 }
 
@@ -77,7 +106,7 @@ class CudaGemmPlan final : public GemmPlan {
       : gpu_(stream.gpu()),
         library_(library),
         planned_(gemm),
-        restated_(with_column_major_result(gemm)),
+        restated_(restate(gemm)),
         operation_(make_operation(gpu_, restated_)),
         a_(make_layout(gpu_, restated_.a)),
         b_(make_layout(gpu_, restated_.b)),
@@ -85,21 +114,34 @@ class CudaGemmPlan final : public GemmPlan {
     const bool timed = tuning == Tuning::kByTiming;
     const std::vector<Algorithm> choices = candidates(restated_, timed ? kCandidates : 1);
     const std::size_t chosen = choices.size() > 1 ? fastest_of(choices, stream) : 0;
-    algorithms_[alignments_of(restated_)] = choices[chosen];
-    description_ = fmt::format("cublasLtMatmul, heuristic {} of {}{}", chosen + 1, choices.size(),
-                               timed ? ", chosen by timing" : "");
+    use(choices, chosen);
+    if (timed) description_ += ", chosen by timing";
   }
 
   void run(Stream& stream) override { run_restated(restated_, activate(stream)); }
 
   void run(const Gemm& gemm, Stream& stream) override {
     require_same_layout(planned_, gemm);
-    run_restated(with_column_major_result(gemm), activate(stream));
+    run_restated(restate(gemm), activate(stream));
+  }
+
+  bool choose_candidate(std::size_t index, Stream& stream) override {
+    CudaStream& active = activate(stream);
+    point_at_scales(gpu_, operation_, restated_);
+    const std::vector<Algorithm> choices = candidates(restated_, kCandidates);
+    if (index >= choices.size() || std::isinf(seconds_per_run(choices[index], 1, active))) return false;
+    use(choices, index);
+    return true;
   }
 
   [[nodiscard]] std::string description() const override { return description_; }
 
  private:
+  void use(const std::vector<Algorithm>& choices, std::size_t index) {
+    algorithms_[alignments_of(restated_)] = choices[index];
+    description_ = fmt::format("cublasLtMatmul, heuristic {} of {}", index + 1, choices.size());
+  }
+
   /// At least one, in the library's order of preference.
   [[nodiscard]] std::vector<Algorithm> candidates(const Gemm& gemm, int wanted) const {
     std::array<cublasLtMatmulHeuristicResult_t, kCandidates> results{};
@@ -117,6 +159,7 @@ class CudaGemmPlan final : public GemmPlan {
 
   /// An algorithm holds only for the alignments that it was chosen for.
   void run_restated(const Gemm& gemm, CudaStream& stream) {
+    point_at_scales(gpu_, operation_, gemm);
     auto known = algorithms_.find(alignments_of(gemm));
     if (known == algorithms_.end()) known = algorithms_.emplace(alignments_of(gemm), candidates(gemm, 1).front()).first;
     gpu_.check(multiply(gemm, known->second, stream), "cublasLtMatmul");

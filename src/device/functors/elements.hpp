@@ -54,6 +54,47 @@ SHAKEDOWN_HOST_DEVICE inline std::uint16_t float_to_fp16(float value) {
   return static_cast<std::uint16_t>(((bits >> 16U) & 0x8000U) | half);
 }
 
+SHAKEDOWN_HOST_DEVICE inline float fp8_to_float(std::uint8_t bits) {
+  const std::uint32_t sign = (bits & 0x80U) << 24U;
+  const std::uint32_t magnitude = bits & 0x7fU;
+  if (magnitude == 0x7fU) return same_bits<float>(0x7fc00000U);
+  if (magnitude >= 0x08U) return same_bits<float>(sign | ((magnitude << 20U) + 0x3c000000U));
+  return same_bits<float>(sign | same_bits<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-9F));
+}
+
+/// Rounds to nearest, ties to even. Anything beyond 448 becomes 448, as it does in a GPU's own conversion.
+SHAKEDOWN_HOST_DEVICE inline std::uint8_t float_to_fp8(float value) {
+  const auto bits = same_bits<std::uint32_t>(value);
+  const std::uint32_t magnitude = bits & 0x7fffffffU;
+  std::uint32_t byte = 0;
+  if (magnitude > 0x7f800000U) return 0x7f;
+  if (magnitude >= 0x43e00000U) {
+    byte = 0x7eU;
+  } else if (magnitude >= 0x3c800000U) {
+    byte = (magnitude - 0x3c000000U + 0x7ffffU + ((magnitude >> 20U) & 1U)) >> 20U;
+  } else {
+    byte = same_bits<std::uint32_t>(same_bits<float>(magnitude) + 0x1p14F) - 0x46800000U;
+  }
+  return static_cast<std::uint8_t>(((bits >> 24U) & 0x80U) | byte);
+}
+
+/// From the low four bits. The magnitudes are 0, 0.5, 1, 1.5, 2, 3, 4 and 6.
+SHAKEDOWN_HOST_DEVICE inline float fp4_to_float(std::uint32_t bits) {
+  constexpr std::uint32_t kHalvesByCode = 0xc8643210U;
+  return static_cast<float>((kHalvesByCode >> (4 * (bits & 7U))) & 0xfU) * ((bits & 8U) == 0 ? 0.5F : -0.5F);
+}
+
+/// Rounds to nearest, ties to even, and saturates. The type has no NaN.
+SHAKEDOWN_HOST_DEVICE inline std::uint32_t float_to_fp4(float value) {
+  const float magnitude = fabsf(value);
+  std::uint32_t code = 0;
+  for (; code < 7; ++code) {
+    const float midpoint = (fp4_to_float(code) + fp4_to_float(code + 1)) / 2;
+    if (code % 2 == 0 ? magnitude <= midpoint : magnitude < midpoint) break;
+  }
+  return code | ((same_bits<std::uint32_t>(value) >> 28U) & 8U);
+}
+
 /// Element `index` of an array of `type`. Real is float or double.
 template <class Real>
 SHAKEDOWN_HOST_DEVICE Real load(const void* data, DataType type, std::int64_t index) {
@@ -70,7 +111,10 @@ SHAKEDOWN_HOST_DEVICE Real load(const void* data, DataType type, std::int64_t in
       return static_cast<Real>(static_cast<const std::int64_t*>(data)[index]);
     case DataType::kInt32:
       return static_cast<Real>(static_cast<const std::int32_t*>(data)[index]);
+    case DataType::kFp8:
+      return fp8_to_float(static_cast<const std::uint8_t*>(data)[index]);
     case DataType::kUint8:
+    case DataType::kFp4Pair:
       break;
   }
   return static_cast<const std::uint8_t*>(data)[index];
@@ -98,7 +142,11 @@ SHAKEDOWN_HOST_DEVICE void store(void* data, DataType type, std::int64_t index, 
     case DataType::kInt32:
       static_cast<std::int32_t*>(data)[index] = static_cast<std::int32_t>(value);
       break;
+    case DataType::kFp8:
+      static_cast<std::uint8_t*>(data)[index] = float_to_fp8(static_cast<float>(value));
+      break;
     case DataType::kUint8:
+    case DataType::kFp4Pair:
       static_cast<std::uint8_t*>(data)[index] = static_cast<std::uint8_t>(value);
       break;
   }
@@ -134,6 +182,16 @@ SHAKEDOWN_HOST_DEVICE inline std::uint64_t random_bits(std::uint64_t seed, std::
   bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;
   bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebU;
   return bits ^ (bits >> 31U);
+}
+
+/// A standard normal number that depends only on the arguments.
+SHAKEDOWN_HOST_DEVICE inline float random_normal(std::uint64_t seed, std::int64_t index) {
+  // The Box-Muller transform. The first number is never 0.
+  const std::uint64_t bits = random_bits(random_bits(seed, 0), index);
+  const float first = static_cast<float>((bits >> 40U) + 1) * 0x1p-24F;
+  const float second = static_cast<float>(bits & 0xffffffU) * 0x1p-24F;
+  constexpr float kTwoPi = 6.2831853F;
+  return sqrtf(-2 * logf(first)) * cosf(kTwoPi * second);
 }
 
 /// Adds one to the int64 at the start of `counter`, from any number of threads.

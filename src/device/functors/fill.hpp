@@ -21,12 +21,7 @@ struct FillNormal {
 
   [[nodiscard]] std::int64_t size() const { return target.count; }
   SHAKEDOWN_HOST_DEVICE void operator()(std::int64_t index) const {
-    // The Box-Muller transform. The first number is never 0.
-    const std::uint64_t bits = random_bits(random_bits(seed, 0), index);
-    const float first = static_cast<float>((bits >> 40U) + 1) * 0x1p-24F;
-    const float second = static_cast<float>(bits & 0xffffffU) * 0x1p-24F;
-    constexpr float kTwoPi = 6.2831853F;
-    store(target.data, target.type, index, deviation * sqrtf(-2 * logf(first)) * cosf(kTwoPi * second));
+    store(target.data, target.type, index, deviation * random_normal(seed, index));
   }
 };
 

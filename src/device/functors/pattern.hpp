@@ -56,6 +56,7 @@ class Pattern {
   /// The type holds every integer up to this one.
   SHAKEDOWN_HOST_DEVICE static std::uint32_t exact_limit(DataType type) {
     if (element_bytes(type) >= 4) return 1U << 24U;
+    if (type == DataType::kFp8) return 16;
     return type == DataType::kFp16 ? 2048 : 255;
   }
   SHAKEDOWN_HOST_DEVICE static std::uint32_t one_to(std::uint32_t limit, std::uint64_t bits) {

@@ -122,6 +122,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t on_a, cubla
                     .alpha = scale_at(alpha, 0, compute),
                     .beta = scale_at(beta, 0, compute),
                     .tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32};
+    require(!is_narrow(gemm.a.type), "only cuBLASLt has FP8 and FP4", Refusal::Kind::kUnsupported);
     require_product(gemm, compute);
     hang_if_faulty(find(handle).stream);
     scheduler().enqueue_kernel(handle->stream, {range_of(gemm.a), range_of(gemm.b), range_of(gemm.c)},
@@ -130,6 +131,14 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t on_a, cubla
 }
 
 #if CUBLAS_VER_MAJOR * 100 + CUBLAS_VER_MINOR >= 1205
+
+/// The manual's table for cublasGemmGroupedBatchedEx.
+static bool is_offered_in_groups(cudaDataType_t type, cublasComputeType_t compute) {
+  if (type == CUDA_R_16F || type == CUDA_R_16BF) return compute == CUBLAS_COMPUTE_32F;
+  if (type == CUDA_R_64F) return compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC;
+  return type == CUDA_R_32F && (compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC ||
+                                compute == CUBLAS_COMPUTE_32F_FAST_TF32);
+}
 
 /// A bad pointer in a group cannot be seen by the call, and ends the process as it would end a real context.
 static void compute_member(const Gemm& gemm, int device) noexcept {  // NOLINT(bugprone-exception-escape)
@@ -150,9 +159,13 @@ cublasStatus_t cublasGemmGroupedBatchedEx(cublasHandle_t handle, const cublasOpe
                                           cudaDataType_t c_type, const int* leading_c, int group_count,
                                           const int* group_sizes, cublasComputeType_t compute) {
   return guarded(blas_status_for, [&] {
-    require(a_type == c_type, "a grouped GEMM has one data type", Refusal::Kind::kUnsupported);
+    require(a_type == b_type && a_type == c_type && is_offered_in_groups(a_type, compute),
+            "the grouped GEMM lacks these data and compute types", Refusal::Kind::kUnsupported);
+    require(group_count >= 0, "the number of groups is negative");
     std::vector<Gemm> gemms;
-    double seconds = 0;
+    // One launch, of kernels that are slower than cuBLASLt's.
+    constexpr double kRelativeTime = 1.5;
+    double seconds = seconds_for_flops(0);
     for (int group = 0; group < group_count; ++group) {
       const Gemm gemm{.a = operand(nullptr, a_type, m[group], k[group], leading_a[group], on_a[group]),
                       .b = operand(nullptr, b_type, k[group], n[group], leading_b[group], on_b[group]),
@@ -162,7 +175,7 @@ cublasStatus_t cublasGemmGroupedBatchedEx(cublasHandle_t handle, const cublasOpe
                       .tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32};
       require_product(gemm, compute);
       gemms.insert(gemms.end(), static_cast<std::size_t>(group_sizes[group]), gemm);
-      seconds += group_sizes[group] * seconds_for(gemm);
+      seconds += group_sizes[group] * kRelativeTime * (seconds_for(gemm) - seconds_for_flops(0));
     }
     // The arrays of pointers are on the device, and are read only when the work runs.
     const std::size_t bytes = gemms.size() * sizeof(void*);

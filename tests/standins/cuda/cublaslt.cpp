@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 
+#include "tests/standins/cuda/block_scales.hpp"
 #include "tests/standins/cuda/products.hpp"
 
 struct cublasLtContext {};
@@ -23,7 +24,13 @@ struct Operation {
   cublasComputeType_t compute;
   std::int32_t on_a = CUBLAS_OP_N;
   std::int32_t on_b = CUBLAS_OP_N;
+  /// Of A and B.
+  std::array<void*, 2> scales{};
+  std::array<std::int32_t, 2> scale_modes{};
 };
+
+/// cublasLtMatmulMatrixScale_t, which headers before 12.8 lack.
+enum ScaleMode : std::int32_t { kScalar = 0, kVec16Ue4m3 = 1, kVec32Ue8m0 = 2 };
 
 struct Preference {
   std::uint64_t workspace_bytes = 0;
@@ -81,17 +88,56 @@ device::Matrix matrix_of(const void* data, cublasLtMatrixLayout_t opaque, std::i
   return operation == CUBLAS_OP_N ? stored : stored.transposed();
 }
 
-/// The product that the descriptors describe, with no pointers yet.
+void require_offered(bool condition, const char* reason) { require(condition, reason, Refusal::Kind::kUnsupported); }
+
+/// The manual's requirements for FP8 and FP4, and its table of scaling modes.
+void require_narrow_rules(const Operation& operation, const std::array<cublasLtMatrixLayout_t, 4>& layouts) {
+  const device::DataType type = matrix_of(nullptr, layouts[0]).type;
+  const std::int32_t mode = operation.scale_modes[0];
+  if (!is_narrow(type)) {
+    require(operation.scales == Operation{}.scales && operation.scale_modes == Operation{}.scale_modes,
+            "only FP8 and FP4 can have scales");
+    return;
+  }
+  const bool is_fp4 = type == device::DataType::kFp4Pair;
+  const int major = machine().capability_major;
+  require_offered(major * 10 + machine().capability_minor >= 89, "FP8 and FP4 need compute capability 8.9");
+  require_offered(
+      mode == operation.scale_modes[1] && (is_fp4 ? mode == kVec16Ue4m3 : mode == kScalar || mode == kVec32Ue8m0),
+      "FP4 needs VEC16_UE4M3 scales on both inputs, and FP8 either VEC32_UE8M0 or scalar ones");
+  require_offered(mode == kScalar || major >= 10, "block scales need compute capability 10.0");
+  require_offered(mode != kScalar || operation.scales == Operation{}.scales, "a scalar scale is not simulated");
+  const bool takes_any_format = !is_fp4 && mode == kScalar && (major == 10 || major == 11);
+  require_offered(takes_any_format || (operation.on_a == CUBLAS_OP_T && operation.on_b == CUBLAS_OP_N),
+                  "A must be transposed, and B not");
+  for (cublasLtMatrixLayout_t layout : layouts) {
+    const device::Matrix stored = matrix_of(nullptr, layout);
+    const std::int64_t size = element_bytes(stored.type);
+    require_offered(stored.rows * size % 16 == 0 && stored.column_stride * size % 16 == 0,
+                    "with FP8 and FP4, each column must be a multiple of 16 bytes long, and as far from the next");
+  }
+}
+
+device::Span scales_of(const device::Matrix& lines, void* scales) {
+  return {scales, device::DataType::kUint8, static_cast<std::int64_t>(range_of_scales(lines, scales).bytes)};
+}
+
+/// The product that the descriptors describe, with no pointers yet but those to its scales.
 device::Gemm described(cublasLtHandle_t library, cublasLtMatmulDesc_t opaque,
                        const std::array<cublasLtMatrixLayout_t, 4>& layouts) {
   require(library != nullptr, "the handle is null", Refusal::Kind::kBadHandle);
   const auto operation = contents_of<Operation>(opaque);
-  const device::Gemm gemm{.a = matrix_of(nullptr, layouts[0], operation.on_a),
-                          .b = matrix_of(nullptr, layouts[1], operation.on_b),
-                          .c = matrix_of(nullptr, layouts[3]),
-                          .tf32 = operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32};
+  require_narrow_rules(operation, layouts);
+  device::Gemm gemm{.a = matrix_of(nullptr, layouts[0], operation.on_a),
+                    .b = matrix_of(nullptr, layouts[1], operation.on_b),
+                    .c = matrix_of(nullptr, layouts[3]),
+                    .tf32 = operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32};
   require_product(gemm, operation.compute);
   require_product({.a = gemm.a, .b = gemm.b, .c = matrix_of(nullptr, layouts[2])}, operation.compute);
+  if (operation.scale_modes[0] != kScalar) {
+    gemm.a_scales = scales_of(gemm.a, operation.scales[0]);
+    gemm.b_scales = scales_of(gemm.b.transposed(), operation.scales[1]);
+  }
   return gemm;
 }
 
@@ -146,9 +192,26 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t opaque, cubla
                                               const void* buffer, size_t bytes) {
   return guarded(blas_status_for, [&] {
     auto operation = contents_of<Operation>(opaque);
-    require(attribute == CUBLASLT_MATMUL_DESC_TRANSA || attribute == CUBLASLT_MATMUL_DESC_TRANSB,
-            "this attribute is not simulated", Refusal::Kind::kUnsupported);
-    read_attribute(attribute == CUBLASLT_MATMUL_DESC_TRANSA ? operation.on_a : operation.on_b, buffer, bytes);
+    switch (attribute) {
+      case CUBLASLT_MATMUL_DESC_TRANSA:
+        read_attribute(operation.on_a, buffer, bytes);
+        break;
+      case CUBLASLT_MATMUL_DESC_TRANSB:
+        read_attribute(operation.on_b, buffer, bytes);
+        break;
+      case CUBLASLT_MATMUL_DESC_A_SCALE_POINTER:
+      case CUBLASLT_MATMUL_DESC_B_SCALE_POINTER:
+        read_attribute(operation.scales.at(attribute == CUBLASLT_MATMUL_DESC_A_SCALE_POINTER ? 0 : 1), buffer, bytes);
+        break;
+#if CUBLAS_VER_MAJOR * 100 + CUBLAS_VER_MINOR >= 1208
+      case CUBLASLT_MATMUL_DESC_A_SCALE_MODE:
+      case CUBLASLT_MATMUL_DESC_B_SCALE_MODE:
+        read_attribute(operation.scale_modes.at(attribute == CUBLASLT_MATMUL_DESC_A_SCALE_MODE ? 0 : 1), buffer, bytes);
+        break;
+#endif
+      default:
+        require_offered(false, "this attribute is not simulated");
+    }
     put(opaque, operation);
   });
 }
@@ -222,11 +285,15 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t library, cublasLtMatmulDesc_t ope
     require(is_aligned(a, algorithm.alignments[0]) && is_aligned(b, algorithm.alignments[1]) &&
                 is_aligned(c, algorithm.alignments[2]) && is_aligned(d, algorithm.alignments[3]),
             "a matrix is less aligned than the algorithm needs", Refusal::Kind::kUnsupported);
+    require_offered(!is_narrow(gemm.a.type) || (is_aligned(a, 16) && is_aligned(b, 16) && is_aligned(d, 16)),
+                    "with FP8 and FP4, each matrix must be aligned to 16 bytes");
 
     hang_if_faulty(stream);
-    scheduler().enqueue_kernel(stream, {range_of(gemm.a), range_of(gemm.b), range_of(gemm.c)},
-                               seconds_for(gemm) * algorithm.relative_time,
-                               [gemm, device = scheduler().current_device] { compute_product(gemm, device); });
+    scheduler().enqueue_kernel(
+        stream,
+        {range_of(gemm.a), range_of(gemm.b), range_of(gemm.c), range_of(gemm.a_scales), range_of(gemm.b_scales)},
+        seconds_for(gemm) * algorithm.relative_time * next_stall(),
+        [gemm, device = scheduler().current_device] { compute_product(gemm, device); });
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "core/error.hpp"
@@ -30,16 +31,21 @@ std::int64_t number_from(const char* variable, std::int64_t otherwise) {
   return *number;
 }
 
+int capability_in_tenths() {
+  const std::string text = environment_value("SHAKEDOWN_SIMULATED_CAPABILITY");
+  const double capability = text.empty() ? 9 : parse_real(text).value_or(0);
+  if (capability >= 1 && capability < 100) return static_cast<int>(std::lround(10 * capability));
+  throw InputError(fmt::format("SHAKEDOWN_SIMULATED_CAPABILITY must be such as 8.9 or 10, not '{}'", printable(text)));
+}
+
 bool add_fault(Faults& faults, const std::string& name) {
   if (name.starts_with("slow=")) {
     faults.slowdown = parse_real(name.substr(name.find('=') + 1)).value_or(0);
     return faults.slowdown >= 1;
   }
-  const std::map<std::string, bool*> switches{{"flip", &faults.flip},
-                                              {"nan", &faults.nan},
-                                              {"no-open", &faults.no_open},
-                                              {"hang", &faults.hang},
-                                              {"link-down", &faults.link_down}};
+  const std::map<std::string, bool*> switches{
+      {"flip", &faults.flip},       {"nan", &faults.nan},   {"nudge", &faults.nudge},        {"stall", &faults.stall},
+      {"no-open", &faults.no_open}, {"hang", &faults.hang}, {"link-down", &faults.link_down}};
   if (!switches.contains(name)) return false;
   *switches.at(name) = true;
   return true;
@@ -53,7 +59,7 @@ Faults faults_of(int index) {
     if (fields.size() != 3 || !(fields[1] == "*" || parse_integer(fields[1])) || !add_fault(unused, fields[2])) {
       throw InputError(
           fmt::format("SHAKEDOWN_SIMULATED_FAULTS: '{}' is not NODE:GPU: followed by slow=FACTOR, flip, nan, no-open, "
-                      "hang or link-down",
+                      "nudge, stall, hang or link-down",
                       printable(word)));
     }
     if ((fields[0] == "*" || fields[0] == this_node_name()) &&
@@ -91,9 +97,11 @@ Machine read_machine() {
     if (index < count) all.push_back({index, bus, fnv1a(this_node_name()), faults_of(index)});
   }
   const std::string memory = environment_value("SHAKEDOWN_SIMULATED_GPU_MEMORY");
+  const int capability = capability_in_tenths();
   return {.gpus = visible_among(all),
           .memory_bytes = parse_bytes(memory.empty() ? "1G" : memory),
-          .capability_major = static_cast<int>(number_from("SHAKEDOWN_SIMULATED_CAPABILITY", 9)),
+          .capability_major = capability / 10,
+          .capability_minor = capability % 10,
           .seed = static_cast<std::uint64_t>(number_from("SHAKEDOWN_SIMULATED_SEED", 0))};
 }
 

@@ -15,6 +15,8 @@ struct Faults {
   double slowdown = 1;
   bool flip = false;
   bool nan = false;
+  bool nudge = false;
+  bool stall = false;
   bool no_open = false;
   bool hang = false;
   bool link_down = false;
@@ -34,6 +36,7 @@ struct Machine {
   std::vector<SimulatedGpu> gpus;
   std::size_t memory_bytes = 0;
   int capability_major = 0;
+  int capability_minor = 0;
   std::uint64_t seed = 0;
 };
 

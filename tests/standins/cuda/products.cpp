@@ -2,6 +2,7 @@
 
 #include "device/cpu/blas.hpp"
 #include "device/operands.hpp"
+#include "tests/standins/cuda/block_scales.hpp"
 
 namespace shakedown::standin {
 namespace {
@@ -15,6 +16,10 @@ DataType data_type_for(cudaDataType_t type) {
   if (type == CUDA_R_64F) return DataType::kFp64;
   if (type == CUDA_R_32F) return DataType::kFp32;
   if (type == CUDA_R_16F) return DataType::kFp16;
+  if (type == CUDA_R_8F_E4M3) return DataType::kFp8;
+#if CUBLAS_VER_MAJOR * 100 + CUBLAS_VER_MINOR >= 1208
+  if (type == CUDA_R_4F_E2M1) return DataType::kFp4Pair;
+#endif
   require(type == CUDA_R_16BF, "this data type is not simulated", Refusal::Kind::kUnsupported);
   return DataType::kBf16;
 }
@@ -24,6 +29,7 @@ bool is_fp64(cublasComputeType_t compute) {
 }
 
 bool is_offered(DataType input, DataType output, cublasComputeType_t compute) {
+  if (is_narrow(input)) return compute == CUBLAS_COMPUTE_32F && !is_narrow(output) && output != DataType::kFp64;
   if (is_fp64(compute)) return input == DataType::kFp64 && output == input;
   if (compute == CUBLAS_COMPUTE_32F_FAST_TF32) return input == DataType::kFp32 && output == input;
   if (compute != CUBLAS_COMPUTE_32F && compute != CUBLAS_COMPUTE_32F_PEDANTIC) return false;
@@ -56,6 +62,12 @@ device::Matrix operand(const void* data, cudaDataType_t type, std::int64_t rows,
   const bool plain = operation == CUBLAS_OP_N;
   require(rows >= 0 && columns >= 0, "a dimension is negative");
   require(leading >= std::max<std::int64_t>(plain ? rows : columns, 1), "a leading dimension is too small");
+  // The library counts FP4 values, and a Matrix their bytes.
+  const std::int64_t packing = values_per_element(data_type_for(type));
+  std::int64_t& adjacent = plain ? rows : columns;
+  require(adjacent % packing == 0 && leading % packing == 0, "a line of FP4 ends within a byte");
+  adjacent /= packing;
+  leading /= packing;
   return {const_cast<void*>(data), data_type_for(type), rows, columns, plain ? 1 : leading, plain ? leading : 1};
 }
 
@@ -74,7 +86,13 @@ double scale_at(const void* scales, int index, cublasComputeType_t compute) {
 double seconds_for_flops(double flops) { return kCallS + flops / kFlopsPerS; }
 
 double seconds_for(const device::Gemm& gemm) {
-  return seconds_for_flops(2 * static_cast<double>(gemm.c.rows * gemm.c.columns * gemm.a.columns));
+  const std::int64_t k = gemm.a.columns * values_per_element(gemm.a.type);
+  return seconds_for_flops(2 * static_cast<double>(gemm.c.rows * gemm.c.columns * k));
+}
+
+double next_stall() {
+  static std::int64_t products = 0;
+  return gpu_at(scheduler().current_device).faults.stall && ++products % 10 == 0 ? 11 : 1;
 }
 
 void compute_product(const device::Gemm& gemm, int device) {
@@ -84,8 +102,12 @@ void compute_product(const device::Gemm& gemm, int device) {
   if (gemm.tf32) {
     rounded.a = as_tf32(gemm.a, copies.a);
     rounded.b = as_tf32(gemm.b, copies.b);
+  } else if (gemm.types().block_scaled) {
+    rounded.a = dequantised(gemm.a, gemm.a_scales.data, copies.a);
+    rounded.b = dequantised(gemm.b.transposed(), gemm.b_scales.data, copies.b).transposed();
   }
   device::cpu::multiply(rounded, copies);
+  if (gpu_at(device).faults.nudge) store(gemm.c, 0, 0, device::load<double>(gemm.c, 0, 0) + 1);
   spoil(gpu_at(device).faults, gemm.c);
 }
 

@@ -14,7 +14,8 @@ cublasStatus_t blas_status_for(const Refusal& refusal);
 device::Matrix operand(const void* data, cudaDataType_t type, std::int64_t rows, std::int64_t columns,
                        std::int64_t leading, cublasOperation_t operation = CUBLAS_OP_N);
 
-/// Refuses operands that do not fit together, and types that cuBLAS does not combine on this GPU.
+/// Refuses operands that do not fit together, and types that cuBLAS does not combine on this GPU. Only cuBLASLt has
+/// FP8 and FP4, and it checks their own rules.
 void require_product(const device::Gemm& gemm, cublasComputeType_t compute);
 
 /// Element `index` of an array of alphas or betas on the host.
@@ -22,6 +23,9 @@ double scale_at(const void* scales, int index, cublasComputeType_t compute);
 
 double seconds_for_flops(double flops);
 double seconds_for(const device::Gemm& gemm);
+
+/// How much longer than usual the current GPU's next product takes.
+double next_stall();
 
 /// Computes it now, on memory that is open, with the faults of `device`.
 void compute_product(const device::Gemm& gemm, int device);

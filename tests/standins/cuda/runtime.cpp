@@ -205,6 +205,9 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   std::string_view("Simulated GPU").copy(properties->name, sizeof properties->name - 1);
   properties->totalGlobalMem = machine().memory_bytes;
   properties->major = machine().capability_major;
+  properties->minor = machine().capability_minor;
+  properties->multiProcessorCount = 4;
+  properties->l2CacheSize = 16 << 10;
   properties->pciBusID = gpu.pci_bus;
   char* uuid = properties->uuid.bytes;
   for (int index = 0; index < 4; ++index) uuid[index] = static_cast<char>(gpu.node_hash >> (24 - 8 * index));

@@ -6,10 +6,15 @@
 #include <csignal>
 #include <cstdlib>
 
+#if __has_include(<cuda_fp4.h>)
+#include <cuda_fp4.h>
+#include <cuda_fp8.h>
+#endif
+
 #include "core/process.hpp"
 #include "core/time.hpp"
+#include "device/cuda/blas.hpp"
 #include "device/cuda/entry.hpp"
-#include "device/cuda/gpu.hpp"
 #include "device/inspect.hpp"
 #include "mpi/nccl/entry.hpp"
 #include "tests/support/support.hpp"
@@ -224,6 +229,111 @@ TEST(Machine, AnOldGpuLacksBf16) {
               "bf16 needs compute capability 8.0, and Simulated GPU has 7.0");
   });
 }
+
+TEST(Machine, NarrowTypesFollowTheCapability) {
+  for (const auto& entry : std::map<std::string, int>{{"8", 0}, {"8.9", 1}, {"9", 1}, {"10.3", 3}}) {
+    expect_with({{"SHAKEDOWN_SIMULATED_CAPABILITY", entry.first}}, [&] {
+      const Rig rig;
+      int place = 0;
+      for (const GemmTypes& types : {GemmTypes{DataType::kFp8, DataType::kBf16},
+                                     {DataType::kFp8, DataType::kBf16, false, true},
+                                     {DataType::kFp4Pair, DataType::kBf16, false, true}}) {
+        const bool is_offered =
+            place++ < (SHAKEDOWN_CUBLAS_HAS_BLOCK_SCALES ? entry.second : std::min(entry.second, 1));
+        EXPECT_EQ(rig.device->gemm_support(types).level == Support::Level::kNative, is_offered) << place;
+      }
+    });
+  }
+}
+
+#if __has_include(<cuda_fp4.h>)
+
+/// A product of 32 x 32 x K that cuBLASLt would take, until a member is changed.
+struct NarrowCall {
+  cudaDataType_t input = CUDA_R_8F_E4M3;
+  std::int32_t on_a = CUBLAS_OP_T;
+  std::int32_t mode = CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F;
+  void* scales = nullptr;
+  std::uint64_t k = 32;
+
+  [[nodiscard]] cublasStatus_t status() const {
+    cublasLtHandle_t library = nullptr;
+    cublasLtMatmulDesc_t operation = nullptr;
+    cublasLtMatmulPreference_t preference = nullptr;
+    cublasLtMatrixLayout_t in = nullptr;
+    cublasLtMatrixLayout_t out = nullptr;
+    cublasLtCreate(&library);
+    cublasLtMatmulPreferenceCreate(&preference);
+    cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    cublasLtMatrixLayoutCreate(&in, input, k, 32, 32);
+    cublasLtMatrixLayoutCreate(&out, CUDA_R_16BF, 32, 32, 32);
+    cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_TRANSA, &on_a, sizeof on_a);
+    cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_A_SCALE_MODE, &mode, sizeof mode);
+    cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_B_SCALE_MODE, &mode, sizeof mode);
+    cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, &scales, sizeof scales);
+    cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, &scales, sizeof scales);
+    cublasLtMatmulHeuristicResult_t choice{};
+    int found = 0;
+    const cublasStatus_t outcome =
+        cublasLtMatmulAlgoGetHeuristic(library, operation, in, in, out, out, preference, 1, &choice, &found);
+    cublasLtMatrixLayoutDestroy(in);
+    cublasLtMatrixLayoutDestroy(out);
+    cublasLtMatmulDescDestroy(operation);
+    cublasLtMatmulPreferenceDestroy(preference);
+    cublasLtDestroy(library);
+    return outcome;
+  }
+};
+
+TEST(Refusals, NarrowTypesKeepToTheManual) {
+  constexpr std::int32_t kMx = CUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0;
+  constexpr cublasStatus_t kNo = CUBLAS_STATUS_NOT_SUPPORTED;
+  alignas(16) std::array<char, 32> memory{};
+  void* scales = memory.data();
+  EXPECT_EQ(NarrowCall{}.status(), CUBLAS_STATUS_SUCCESS);
+  EXPECT_EQ(NarrowCall{.on_a = CUBLAS_OP_N}.status(), kNo);
+  EXPECT_EQ(NarrowCall{.k = 24}.status(), kNo);
+  EXPECT_EQ((NarrowCall{.mode = kMx, .scales = scales}.status()), kNo);
+  EXPECT_EQ((NarrowCall{.input = CUDA_R_16BF, .scales = scales}.status()), CUBLAS_STATUS_INVALID_VALUE);
+}
+
+TEST(Refusals, BlockScalesKeepToTheManual) {
+  expect_with({{"SHAKEDOWN_SIMULATED_CAPABILITY", "10"}}, [] {
+    constexpr std::int32_t kMx = CUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0;
+    constexpr std::int32_t kNv = CUBLASLT_MATMUL_MATRIX_SCALE_VEC16_UE4M3;
+    alignas(16) std::array<char, 32> memory{};
+    const std::vector<std::pair<NarrowCall, cublasStatus_t>> calls{
+        {{.mode = kMx, .scales = memory.data()}, CUBLAS_STATUS_SUCCESS},
+        {{.input = CUDA_R_4F_E2M1, .mode = kNv, .scales = memory.data()}, CUBLAS_STATUS_SUCCESS},
+        {{.mode = kMx}, CUBLAS_STATUS_INVALID_VALUE},
+        {{.mode = kMx, .scales = &memory[8]}, CUBLAS_STATUS_INVALID_VALUE},
+        {{.mode = kNv, .scales = memory.data()}, CUBLAS_STATUS_NOT_SUPPORTED},
+        {{.input = CUDA_R_4F_E2M1}, CUBLAS_STATUS_NOT_SUPPORTED},
+        {{.input = CUDA_R_4F_E2M1, .mode = kNv, .scales = memory.data(), .k = 16}, CUBLAS_STATUS_NOT_SUPPORTED}};
+    for (const auto& call : calls) EXPECT_EQ(call.first.status(), call.second) << &call - calls.data();
+  });
+}
+
+// Every BF16 value, and so every tie, with the floats on both sides of it.
+TEST(Elements, NarrowTypesRoundAsCudasOwnDo) {
+  for (std::uint32_t high = 0; high <= 0xffff; ++high) {
+    for (const std::uint32_t low : {0U, 1U, 0xffffU}) {
+      const auto value = same_bits<float>(high << 16U | low);
+      if (std::isnan(value)) continue;
+      ASSERT_EQ(float_to_fp8(value), __nv_cvt_float_to_fp8(value, __NV_SATFINITE, __NV_E4M3)) << value;
+      ASSERT_EQ(float_to_fp4(value), __nv_cvt_float_to_fp4(value, __NV_E2M1, cudaRoundNearest)) << value;
+      if (value < 0x1p-126F || value > 0x1p127F) continue;
+      ASSERT_EQ(encode_scale(DataType::kFp8, value), __nv_cvt_float_to_e8m0(value, __NV_SATFINITE, cudaRoundPosInf));
+    }
+  }
+  for (std::uint8_t bits = 0; bits < 0x7f; ++bits) {
+    EXPECT_EQ(fp8_to_float(bits | 0x80), -fp16_to_float(__nv_cvt_fp8_to_halfraw(bits, __NV_E4M3).x));
+    EXPECT_EQ(fp4_to_float(bits), fp16_to_float(__nv_cvt_fp4_to_halfraw(bits & 15, __NV_E2M1).x));
+  }
+  EXPECT_TRUE(std::isnan(fp8_to_float(float_to_fp8(NAN))));
+}
+
+#endif
 
 TEST(Faults, ReachOnlyTheirGpu) {
   expect_with(faults("n1:0:nan n2:1:slow=4 *:2:flip n2:3:nan n2:4:no-open n2:5:link-down"), [] {
