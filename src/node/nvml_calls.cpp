@@ -1,132 +1,144 @@
 #include "node/nvml_calls.hpp"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
-#include <nvml.h>
 
 #include <array>
+#include <map>
 
-#include "core/error.hpp"
-#include "node/identity.hpp"
-
-// Looks up a function under the name that gives it its type. Write the version suffix: the plain names are macros.
-#define NVML_FUNCTION(name) function<decltype(name)>(#name)
+#include "node/nvml_library.hpp"
+#include "node/nvml_readings.hpp"
 
 namespace shakedown::node {
 namespace {
 
-class Nvml {
+// Empty when the call fails: not every model has a serial number, for one.
+template <typename Function, typename... Device>
+std::string text_of(const NvmlLibrary& nvml, NvmlFunction<Function> function, Device... device) {
+  std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE> text{};
+  return nvml.call(function, device..., text.data(), unsigned{text.size()}) == NVML_SUCCESS ? text.data() : "";
+}
+
+std::string uuid_of(const NvmlLibrary& nvml, nvmlDevice_t device, const std::string& action) {
+  std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE> uuid{};
+  nvml.check(nvml.call(NVML_FUNCTION(nvmlDeviceGetUUID), device, uuid.data(), unsigned{uuid.size()}), action);
+  return uuid.data();
+}
+
+// All of them or none, since Slurm numbers them by their place.
+std::vector<MigSlice> slices_of(const NvmlLibrary& nvml, nvmlDevice_t device, int gpu_index) {
+  const std::string action = fmt::format("list the MIG slices of GPU {}", gpu_index);
+  unsigned places = 0;
+  nvml.check(nvml.call(NVML_FUNCTION(nvmlDeviceGetMaxMigDeviceCount), device, &places), action);
+  std::vector<MigSlice> slices;
+  for (unsigned place = 0; place < places; ++place) {
+    nvmlDevice_t slice{};
+    const nvmlReturn_t found = nvml.call(NVML_FUNCTION(nvmlDeviceGetMigDeviceHandleByIndex), device, place, &slice);
+    if (found == NVML_ERROR_NOT_FOUND) continue;
+    nvml.check(found, action);
+    unsigned gpu_instance = 0;
+    unsigned compute_instance = 0;
+    nvml.check(nvml.call(NVML_FUNCTION(nvmlDeviceGetGpuInstanceId), slice, &gpu_instance), action);
+    nvml.check(nvml.call(NVML_FUNCTION(nvmlDeviceGetComputeInstanceId), slice, &compute_instance), action);
+    slices.push_back({.uuid = uuid_of(nvml, slice, action),
+                      .gpu_instance = static_cast<int>(gpu_instance),
+                      .compute_instance = static_cast<int>(compute_instance)});
+  }
+  return slices;
+}
+
+void identify(const NvmlLibrary& nvml, nvmlDevice_t device, GpuState& gpu) {
+  const std::string action = fmt::format("identify GPU {}", gpu.info.index);
+  if (unsigned minor = 0; nvml.call(NVML_FUNCTION(nvmlDeviceGetMinorNumber), device, &minor) == NVML_SUCCESS) {
+    gpu.minor_number = static_cast<int>(minor);
+  }
+  gpu.info.pci = nvml.pci_address(device, action);
+  gpu.info.uuid = uuid_of(nvml, device, action);
+  gpu.info.name = text_of(nvml, NVML_FUNCTION(nvmlDeviceGetName), device);
+  gpu.info.serial = text_of(nvml, NVML_FUNCTION(nvmlDeviceGetSerial), device);
+  gpu.info.vbios = text_of(nvml, NVML_FUNCTION(nvmlDeviceGetVbiosVersion), device);
+  if (nvmlMemory_t memory{}; nvml.call(NVML_FUNCTION(nvmlDeviceGetMemoryInfo), device, &memory) == NVML_SUCCESS) {
+    gpu.info.memory_bytes = static_cast<std::int64_t>(memory.total);
+  }
+  unsigned current = 0;
+  unsigned pending = 0;
+  gpu.mig_enabled = nvml.call(NVML_FUNCTION(nvmlDeviceGetMigMode), device, &current, &pending) == NVML_SUCCESS &&
+                    current == NVML_DEVICE_MIG_ENABLE;
+  try {
+    if (gpu.mig_enabled) gpu.info.mig_slices = slices_of(nvml, device, gpu.info.index);
+  } catch (const NvmlError& error) {
+    gpu.failed_calls.emplace_back(error.what());
+  }
+}
+
+class Query {
  public:
-  // It is never unloaded, because it may have started threads.
-  explicit Nvml(const std::string& library) : handle_(::dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
-    if (handle_ == nullptr) throw RunError(fmt::format("cannot load NVML: {}", ::dlerror()));
-  }
-  Nvml(const Nvml&) = delete;
-  Nvml& operator=(const Nvml&) = delete;
-  // A GPU that we hold open cannot be reset.
-  ~Nvml() {
-    if (shut_down_ != nullptr) shut_down_();
-  }
+  Query(const std::string& library, const Path& root, GpuInventory& inventory, NvmlProgress& progress)
+      : inventory_(inventory),
+        progress_(progress),
+        nvml_(library, root, [this](const char* function) { progress_.calling(function, current_gpu_); }) {}
 
-  [[nodiscard]] bool is_stand_in() const { return ::dlsym(handle_, "shakedown_simulated") != nullptr; }
-
-  void start() {
-    auto* const shut_down = NVML_FUNCTION(nvmlShutdown);
-    check(NVML_FUNCTION(nvmlInit_v2)(), "start");
-    shut_down_ = shut_down;
+  void list_gpus() {
+    inventory_.simulated = nvml_.is_stand_in();
+    progress_.set(inventory_);
+    nvml_.start();
+    inventory_.driver_version = text_of(nvml_, NVML_FUNCTION(nvmlSystemGetDriverVersion));
+    progress_.set(inventory_);
+    const unsigned count = nvml_.count_gpus();
+    for (unsigned index = 0; index < count; ++index) add_gpu(index);
+    current_gpu_.reset();
   }
 
-  [[nodiscard]] std::string driver_version() const {
-    std::array<char, NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE> text{};
-    return NVML_FUNCTION(nvmlSystemGetDriverVersion)(text.data(), text.size()) == NVML_SUCCESS ? text.data() : "";
-  }
-
-  [[nodiscard]] unsigned count() const {
-    unsigned gpus = 0;
-    check(NVML_FUNCTION(nvmlDeviceGetCount_v2)(&gpus), "count the GPUs");
-    return gpus;
-  }
-
-  // Nothing for a GPU that belongs to another job.
-  [[nodiscard]] std::optional<GpuState> device(unsigned index) const {
-    GpuState gpu{.info = {.index = static_cast<int>(index)}};
-    try {
-      nvmlDevice_t handle{};
-      const nvmlReturn_t opened = NVML_FUNCTION(nvmlDeviceGetHandleByIndex_v2)(index, &handle);
-      if (opened == NVML_ERROR_NO_PERMISSION) return std::nullopt;
-      check(opened, fmt::format("open GPU {}", index));
-      identify(handle, gpu);
-      describe(handle, gpu);
-    } catch (const RunError& error) {
-      gpu.unknown = error.what();
+  void read_gpus(const std::set<int>& chosen) {
+    for (GpuState& gpu : inventory_.devices) {
+      if (!chosen.contains(gpu.info.index) || !devices_.contains(gpu.info.index)) continue;
+      current_gpu_ = gpu.info.index;
+      take_readings(nvml_, devices_.at(gpu.info.index), inventory_.driver_version, gpu);
+      progress_.set(inventory_);
     }
-    return gpu;
+    current_gpu_.reset();
   }
 
  private:
-  using Text = std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE>;
-
-  template <typename Function>
-  Function* function(const char* name) const {
-    void* const address = ::dlsym(handle_, name);
-    if (address == nullptr) throw RunError(fmt::format("this NVML lacks {}", name));
-    return reinterpret_cast<Function*>(address);
-  }
-
-  void check(nvmlReturn_t status, const std::string& action) const {
-    if (status == NVML_SUCCESS) return;
-    throw RunError(fmt::format("NVML cannot {}: {} (error {})", action, NVML_FUNCTION(nvmlErrorString)(status),
-                               static_cast<int>(status)));
-  }
-
-  void identify(nvmlDevice_t handle, GpuState& gpu) const {
-    const std::string action = fmt::format("identify GPU {}", gpu.info.index);
-    if (unsigned minor = 0; NVML_FUNCTION(nvmlDeviceGetMinorNumber)(handle, &minor) == NVML_SUCCESS) {
-      gpu.minor_number = static_cast<int>(minor);
+  void add_gpu(unsigned index) {
+    GpuState gpu{.info = {.index = static_cast<int>(index)}};
+    current_gpu_ = gpu.info.index;
+    try {
+      nvmlDevice_t device{};
+      const nvmlReturn_t opened = nvml_.call(NVML_FUNCTION(nvmlDeviceGetHandleByIndex_v2), index, &device);
+      // It belongs to another job.
+      if (opened == NVML_ERROR_NO_PERMISSION) return;
+      nvml_.check(opened, fmt::format("open GPU {}", index));
+      devices_[gpu.info.index] = device;
+      identify(nvml_, device, gpu);
+    } catch (const NvmlError& error) {
+      gpu.unknown = error.what();
+      gpu.lost = error.status == NVML_ERROR_GPU_IS_LOST;
+      gpu.reset_required = error.status == NVML_ERROR_RESET_REQUIRED;
     }
-    nvmlPciInfo_t pci{};
-    check(NVML_FUNCTION(nvmlDeviceGetPciInfo_v3)(handle, &pci), action);
-    const auto address = normal_pci_address(pci.busId);
-    if (!address) throw RunError(fmt::format("NVML cannot {}: it has no PCI address", action));
-    gpu.info.pci = *address;
-    Text uuid{};
-    check(NVML_FUNCTION(nvmlDeviceGetUUID)(handle, uuid.data(), uuid.size()), action);
-    gpu.info.uuid = uuid.data();
+    inventory_.devices.push_back(std::move(gpu));
+    progress_.set(inventory_);
   }
 
-  // Not every model has all of these.
-  void describe(nvmlDevice_t handle, GpuState& gpu) const {
-    Text text{};
-    if (NVML_FUNCTION(nvmlDeviceGetName)(handle, text.data(), text.size()) == NVML_SUCCESS) gpu.info.name = text.data();
-    if (NVML_FUNCTION(nvmlDeviceGetSerial)(handle, text.data(), text.size()) == NVML_SUCCESS) {
-      gpu.info.serial = text.data();
-    }
-    if (nvmlMemory_t memory{}; NVML_FUNCTION(nvmlDeviceGetMemoryInfo)(handle, &memory) == NVML_SUCCESS) {
-      gpu.info.memory_bytes = static_cast<std::int64_t>(memory.total);
-    }
-    unsigned current = 0;
-    unsigned pending = 0;
-    gpu.mig_enabled = NVML_FUNCTION(nvmlDeviceGetMigMode)(handle, &current, &pending) == NVML_SUCCESS &&
-                      current == NVML_DEVICE_MIG_ENABLE;
-  }
-
-  void* handle_;
-  decltype(nvmlShutdown)* shut_down_ = nullptr;
+  GpuInventory& inventory_;
+  NvmlProgress& progress_;
+  std::optional<int> current_gpu_;
+  std::map<int, nvmlDevice_t> devices_;
+  NvmlLibrary nvml_;
 };
 
 }  // namespace
 
-void query_nvml(const std::string& library, const std::function<void(const GpuInventory&)>& report) {
-  Nvml nvml(library);
-  GpuInventory inventory{.simulated = nvml.is_stand_in()};
-  report(inventory);
-  nvml.start();
-  inventory.driver_version = nvml.driver_version();
-  report(inventory);
-  const unsigned count = nvml.count();
-  for (unsigned index = 0; index < count; ++index) {
-    if (auto gpu = nvml.device(index)) inventory.devices.push_back(std::move(*gpu));
-    report(inventory);
+void query_nvml(const std::string& library, const Path& root, const GpuChoice& choose, NvmlProgress& progress) {
+  GpuInventory inventory;
+  try {
+    Query query(library, root, inventory, progress);
+    query.list_gpus();
+    query.read_gpus(choose(inventory));
+  } catch (const NvmlError& error) {
+    inventory.nvml = error.status == NVML_ERROR_LIBRARY_NOT_FOUND ? NvmlStatus::kAbsent : NvmlStatus::kFailed;
+    inventory.nvml_error = error.status;
+    inventory.unknown = error.what();
+    progress.set(inventory);
   }
 }
 

@@ -18,6 +18,7 @@ constexpr int kMaxBatches = 256;
 struct Observer::State {
   void start(const SiteConfig& config) {
     nvml_library = config.nvml_library;
+    system_root = config.system_root;
     try {
       log.emplace(config.kernel_log, KernelLog::end_of(config.kernel_log));
     } catch (const std::exception& error) {
@@ -27,7 +28,7 @@ struct Observer::State {
 
   // The GPUs are listed once: one that is lost later is still the job's, and so are its events.
   void describe() {
-    const Survey survey = survey_node(read_gpu_inventory(nvml_library));
+    const Survey survey = survey_node(read_gpu_inventory(nvml_library, kNvmlDeadlineS, system_root));
     describe_hardware(record, survey, survey.gpus.devices);
     if (std::string path = environment_value("SLURM_TOPOLOGY_ADDR"); !path.empty()) {
       record.topology["switch_path"] = std::move(path);
@@ -58,6 +59,7 @@ struct Observer::State {
                    .attempt = static_cast<int>(parse_integer(environment_value("SLURM_RESTART_COUNT")).value_or(0)),
                    .boot_id = boot_id()};
   std::string nvml_library = SiteConfig().nvml_library;
+  Path system_root = "/";
   std::optional<KernelLog> log;
   bool described = false;
 };

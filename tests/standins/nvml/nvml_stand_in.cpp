@@ -1,75 +1,16 @@
-// A stand-in for libnvidia-ml.so.1 that refuses what nvml.h says the real one refuses.
-//
-// $SHAKEDOWN_SIMULATED_GPUS is the number of GPUs, 8 at most and by default. $SHAKEDOWN_SIMULATED_NVML is a script of
-// words:
-//   FUNCTION=OUTCOME      every call of FUNCTION returns that error number, or does "hang" or "crash"
-//   FUNCTION:GPU=OUTCOME  the same, for one GPU index
-//   minors=2,3,0,1        the minor number of each GPU, when it is not the index
-//   mig:GPU=on            that GPU is in MIG mode
+// A stand-in for libnvidia-ml.so.1 that refuses what nvml.h says the real one refuses. This file starts it and
+// identifies the GPUs.
 
 #include <fmt/core.h>
-#include <nvml.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <csignal>
 
-#include "core/process.hpp"
-#include "core/text.hpp"
-
-struct nvmlDevice_st {
-  unsigned index;
-  unsigned bus;
-};
-
-namespace {
+#include "tests/standins/nvml/machine.hpp"
 
 using namespace shakedown;
+using namespace shakedown::stand_in;
 
-constexpr std::array<nvmlDevice_st, 8> kGpus{
-    {{0, 0x18}, {1, 0x2a}, {2, 0x3a}, {3, 0x5d}, {4, 0x9a}, {5, 0xab}, {6, 0xba}, {7, 0xdb}}};
-
-std::atomic<int>& starts() {
-  static std::atomic<int> count{0};
-  return count;
-}
-
-unsigned gpu_count() {
-  const std::int64_t wanted = parse_integer(environment_value("SHAKEDOWN_SIMULATED_GPUS")).value_or(kGpus.size());
-  return static_cast<unsigned>(std::clamp<std::int64_t>(wanted, 0, kGpus.size()));
-}
-
-std::string setting(const std::string& key) {
-  for (const std::string& word : split_words(environment_value("SHAKEDOWN_SIMULATED_NVML"))) {
-    if (word.starts_with(key + "=")) return word.substr(key.size() + 1);
-  }
-  return "";
-}
-
-nvmlReturn_t scripted(const std::string& key) {
-  const std::string outcome = setting(key);
-  // SIGKILL leaves no core file and no line in the host's kernel log.
-  if (outcome == "crash") ::kill(::getpid(), SIGKILL);
-  if (outcome == "hang") {
-    while (true) ::pause();
-  }
-  return static_cast<nvmlReturn_t>(parse_integer(outcome).value_or(NVML_SUCCESS));
-}
-
-nvmlReturn_t admit(const char* function, const void* output) {
-  if (starts() == 0) return NVML_ERROR_UNINITIALIZED;
-  return output == nullptr ? NVML_ERROR_INVALID_ARGUMENT : scripted(function);
-}
-
-nvmlReturn_t admit(const char* function, const void* output, const nvmlDevice_st* device) {
-  if (const nvmlReturn_t status = admit(function, output); status != NVML_SUCCESS) return status;
-  if (std::ranges::none_of(kGpus, [&](const nvmlDevice_st& gpu) { return &gpu == device; })) {
-    return NVML_ERROR_INVALID_ARGUMENT;
-  }
-  return scripted(fmt::format("{}:{}", function, device->index));
-}
+namespace {
 
 nvmlReturn_t copy_text(const std::string& text, char* output, unsigned length) {
   if (text.size() >= length) return NVML_ERROR_INSUFFICIENT_SIZE;
@@ -77,10 +18,9 @@ nvmlReturn_t copy_text(const std::string& text, char* output, unsigned length) {
   return NVML_SUCCESS;
 }
 
-std::uint32_t node_hash() {
-  std::uint32_t fnv1a = 2166136261U;
-  for (const char letter : this_node_name()) fnv1a = (fnv1a ^ static_cast<unsigned char>(letter)) * 16777619U;
-  return fnv1a;
+std::string setting_or(const char* key, const nvmlDevice_st* device, const std::string& usual) {
+  const std::string value = setting(key, device);
+  return value.empty() ? usual : value;
 }
 
 }  // namespace
@@ -90,7 +30,7 @@ std::uint32_t node_hash() {
 extern "C" {
 
 // Its presence marks every record made with this library as simulated.
-void shakedown_simulated() {}
+void shakedown_simulated(const char* root) { set_root(root); }
 
 const char* nvmlErrorString(nvmlReturn_t result) {
   switch (result) {
@@ -98,6 +38,10 @@ const char* nvmlErrorString(nvmlReturn_t result) {
       return "Driver Not Loaded";
     case NVML_ERROR_GPU_IS_LOST:
       return "GPU is lost";
+    case NVML_ERROR_RESET_REQUIRED:
+      return "GPU requires reset";
+    case NVML_ERROR_LIB_RM_VERSION_MISMATCH:
+      return "Driver/library version mismatch";
     default:
       return "Simulated Error";
   }
@@ -117,27 +61,29 @@ nvmlReturn_t nvmlShutdown() {
 
 nvmlReturn_t nvmlSystemGetDriverVersion(char* version, unsigned length) {
   const nvmlReturn_t status = admit(__func__, version);
-  return status != NVML_SUCCESS ? status : copy_text("simulated", version, length);
+  return status != NVML_SUCCESS ? status : copy_text(setting_or("driver", nullptr, "simulated"), version, length);
 }
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* deviceCount) {
   const nvmlReturn_t status = admit(__func__, deviceCount);
-  if (status == NVML_SUCCESS) *deviceCount = gpu_count();
+  if (status == NVML_SUCCESS) *deviceCount = static_cast<unsigned>(counted_gpus().size());
   return status;
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
-  const nvmlDevice_st* gpu = index < gpu_count() ? &kGpus.at(index) : nullptr;
+  if (const nvmlReturn_t status = admit(__func__, device); status != NVML_SUCCESS) return status;
+  const std::vector<nvmlDevice_t> gpus = counted_gpus();
+  nvmlDevice_t gpu = index < gpus.size() ? gpus[index] : nullptr;
   const nvmlReturn_t status = admit(__func__, device, gpu);
-  if (status == NVML_SUCCESS) *device = const_cast<nvmlDevice_t>(gpu);
+  if (status == NVML_SUCCESS) *device = gpu;
   return status;
 }
 
 nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned* minorNumber) {
   if (const nvmlReturn_t status = admit(__func__, minorNumber, device); status != NVML_SUCCESS) return status;
   const Strings minors = split(setting("minors"), ',');
-  const std::string minor = device->index < minors.size() ? minors[device->index] : "";
-  *minorNumber = static_cast<unsigned>(parse_integer(minor).value_or(device->index));
+  const std::string minor = device->number < minors.size() ? minors[device->number] : "";
+  *minorNumber = static_cast<unsigned>(parse_integer(minor).value_or(device->number));
   return NVML_SUCCESS;
 }
 
@@ -150,17 +96,22 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t* pci) {
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned length) {
   if (const nvmlReturn_t status = admit(__func__, uuid, device); status != NVML_SUCCESS) return status;
-  return copy_text(fmt::format("GPU-{:08x}-0000-4000-8000-{:012x}", node_hash(), device->index), uuid, length);
+  const std::string own = fmt::format("{}-{:08x}-{:04x}-4000-8000-{:012x}", device->slice ? "MIG" : "GPU", node_hash(),
+                                      device->slice.value_or(0), device->number);
+  return copy_text(device->slice ? own : setting_or("uuid", device, own), uuid, length);
 }
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned length) {
   const nvmlReturn_t status = admit(__func__, name, device);
-  return status != NVML_SUCCESS ? status : copy_text("Simulated GPU", name, length);
+  return status != NVML_SUCCESS
+             ? status
+             : copy_text(replace_all(setting_or("name", device, "Simulated GPU"), "_", " "), name, length);
 }
 
 nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t device, char* serial, unsigned length) {
   if (const nvmlReturn_t status = admit(__func__, serial, device); status != NVML_SUCCESS) return status;
-  return copy_text(fmt::format("{:010}{:03}", node_hash(), device->index), serial, length);
+  return copy_text(setting_or("serial", device, fmt::format("{:010}{:03}", node_hash(), device->number)), serial,
+                   length);
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
@@ -173,8 +124,41 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) 
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* currentMode, unsigned* pendingMode) {
   if (const nvmlReturn_t status = admit(__func__, currentMode, device); status != NVML_SUCCESS) return status;
   if (pendingMode == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
-  const bool enabled = setting(fmt::format("mig:{}", device->index)) == "on";
+  const bool enabled = setting_or("mig", device, "off") != "off";
   *currentMode = *pendingMode = enabled ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t device, char* version, unsigned length) {
+  const nvmlReturn_t status = admit(__func__, version, device);
+  return status != NVML_SUCCESS ? status : copy_text(setting_or("vbios", device, "00.00.00.00.01"), version, length);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned* count) {
+  const nvmlReturn_t status = admit(__func__, count, device);
+  if (status == NVML_SUCCESS) *count = kMostSlices;
+  return status;
+}
+
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t* migDevice) {
+  if (const nvmlReturn_t status = admit(__func__, migDevice, device); status != NVML_SUCCESS) return status;
+  if (index >= kMostSlices || device->slice) return NVML_ERROR_INVALID_ARGUMENT;
+  if (index >= slice_count(device)) return NVML_ERROR_NOT_FOUND;
+  *migDevice = gpu_numbered(device->number, index);
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned* id) {
+  if (const nvmlReturn_t status = admit(__func__, id, device); status != NVML_SUCCESS) return status;
+  if (!device->slice) return NVML_ERROR_NOT_SUPPORTED;
+  *id = *device->slice + 1;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t device, unsigned* id) {
+  if (const nvmlReturn_t status = admit(__func__, id, device); status != NVML_SUCCESS) return status;
+  if (!device->slice) return NVML_ERROR_NOT_SUPPORTED;
+  *id = 0;
   return NVML_SUCCESS;
 }
 
