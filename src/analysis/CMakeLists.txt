@@ -1,0 +1,9 @@
+# The policy is compiled in, so that a hook never depends on a data file.
+set(policy_file ${PROJECT_SOURCE_DIR}/etc/policy.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${policy_file})
+file(READ ${policy_file} policy_text)
+configure_file(built_in_policy.cpp.in built_in_policy.cpp @ONLY)
+
+shakedown_library(analysis
+  SOURCES kernel_signatures.cpp xid_details.cpp xids.cpp ${CMAKE_CURRENT_BINARY_DIR}/built_in_policy.cpp
+  USES core)

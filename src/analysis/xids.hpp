@@ -47,7 +47,7 @@ std::string_view to_string(Action action);
 constexpr bool drains(Action action) { return action >= Action::kResetGpu; }
 
 struct Rule {
-  /// Its key in a policy file, such as "xid.79", "xid.154.reboot" or "pcie_aer.corrected".
+  /// Its key in a policy file, such as "xid.79", "xid.154.2" or "pcie_aer.corrected".
   std::string key;
   Action action = Action::kCheck;
   Cause cause = Cause::kUnknown;
@@ -57,9 +57,14 @@ struct Rule {
   std::string fault;
   /// A few words, such as "the GPU fell off the bus".
   std::string meaning;
+  /// It acts only once the event has kept recurring for this long.
+  double persists_s = 0;
   /// The site's policy file set it.
   bool from_site = false;
 };
+
+/// etc/policy.toml, which is compiled in.
+const TomlTable& built_in_policy();
 
 class EventRules {
  public:
@@ -73,6 +78,8 @@ class EventRules {
 
   /// The rule for the event's kind and code, and for what its text adds. Unknown codes get the default.
   [[nodiscard]] const Rule& rule_for(const KernelEvent& event) const;
+  /// Null when no rule has that key.
+  [[nodiscard]] const Rule* find(const std::string& key) const;
   /// The rule with that key and those below it, in order: "xid.154" gives each value that it can report.
   [[nodiscard]] std::vector<Rule> rules_under(std::string_view key) const;
 

@@ -66,6 +66,8 @@ void TomlTable::allow_only(const Strings& keys) const {
 
 bool TomlTable::has(const std::string& key) const { return view_->table.contains(key); }
 
+bool TomlTable::has_table(const std::string& key) const { return view_->table[key].is_table(); }
+
 Strings TomlTable::keys() const {
   Strings keys;
   for (const auto& entry : view_->table) keys.emplace_back(entry.first.str());

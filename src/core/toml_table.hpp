@@ -25,6 +25,7 @@ class TomlTable {
   void allow_only(const Strings& keys) const;
 
   [[nodiscard]] bool has(const std::string& key) const;
+  [[nodiscard]] bool has_table(const std::string& key) const;
   [[nodiscard]] Strings keys() const;
   [[nodiscard]] std::optional<std::string> text(const std::string& key) const;
   [[nodiscard]] std::string required_text(const std::string& key) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
@@ -46,10 +47,14 @@ struct Symptom {
   /// It keeps the node out of service.
   bool drains = false;
   bool fatal = false;
+  /// Usually the fault of the program that was running.
+  bool from_job = false;
   /// It follows from another symptom, and so heads an incident only when it is alone.
   bool secondary = false;
   double first_unix_s = 0;
   double last_unix_s = 0;
+  /// Since when it has recurred without a pause.
+  double steady_since_unix_s = 0;
   /// The kernel log, or the check, and NVML are counted apart because both report the same events.
   std::int64_t seen = 0;
   std::int64_t seen_by_nvml = 0;
@@ -83,13 +88,15 @@ struct Incident {
   /// Written from user space, as drills do. Real events never join such an incident.
   bool injected = false;
   bool simulated = false;
+  /// It closes when its check passes. Any other latches until a repair or a person closes it.
+  bool clears_itself = false;
   double first_unix_s = 0;
   double last_unix_s = 0;
   /// When it became suspected, and when it became open. 0 if it never did.
   double suspected_unix_s = 0;
   double opened_unix_s = 0;
   double closed_unix_s = 0;
-  /// Why it was closed.
+  /// Why it was closed, or is suspected no more.
   std::string resolution;
   std::vector<Symptom> symptoms;
   /// The ids of the jobs that it hit.
@@ -169,6 +176,9 @@ int close_repaired(Incidents& incidents, double repaired_unix_s, double now_unix
 
 /// A person's word: closes every open or suspected incident, quarantines too. Returns how many it closed.
 int release(Incidents& incidents, double now_unix_s, const std::string& resolution);
+
+inline constexpr std::array kRemedies = {Remedy::kWait, Remedy::kResetGpu, Remedy::kReboot, Remedy::kReplace,
+                                         Remedy::kQuarantine};
 
 /// "wait", "reset_gpu", "reboot", "replace", "quarantine".
 std::string_view remedy_name(Remedy remedy);

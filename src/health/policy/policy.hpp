@@ -20,15 +20,16 @@ struct CheckRule {
   std::optional<bool> soft;
 };
 
-/// What the node does about each event and failed check. docs/policy.md describes the file.
+/// What the node does about each event and failed check. It comes from load_policy, and docs/policy.md describes the
+/// file.
 struct Policy {
   analysis::EventRules rules = analysis::EventRules::built_in();
   /// Different users who must meet a counted event on one part, within the window, before the part is checked.
-  int count_users = 3;
-  double count_window_s = 24 * 3600;
+  int count_users = 0;
+  double count_window_s = 0;
   /// Failures in a row before a soft check drains, and passes in a row before it clears.
-  int soft_failures = 3;
-  int soft_passes = 3;
+  int soft_failures = 0;
+  int soft_passes = 0;
   std::map<std::string, CheckRule> checks;
 };
 
