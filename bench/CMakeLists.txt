@@ -14,4 +14,5 @@ endfunction()
 
 add_subdirectory(collectives)
 add_subdirectory(gemm)
+add_subdirectory(hpl-mxp)
 add_subdirectory(io)

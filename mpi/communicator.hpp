@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -48,6 +49,13 @@ class Communicator : public device::Interface {
   [[nodiscard]] virtual bool has_in_place_all_to_all() const = 0;
   /// Only the root's `send` is read. In place when the spans are the same.
   virtual void broadcast(Span send, Span receive, int root, Stream& stream) = 0;
+  /// A broadcast in place that the host does not wait for. Call what it returns before queueing work that reads `data`,
+  /// or on the root, that overwrites it. Where calls are queued anyway, it is only a broadcast.
+  using Finish = std::function<void()>;
+  [[nodiscard]] virtual Finish start_broadcast(Span data, int root, Stream& stream) {
+    broadcast(data, data, root, stream);
+    return [] {};
+  }
   /// Only the root's `receive` is written. In place when the spans are the same.
   virtual void reduce(Span send, Span receive, Reduction reduction, int root, Stream& stream) = 0;
   /// Sends and receives that progress together, so their order cannot deadlock. Those between two ranks are matched
@@ -56,6 +64,11 @@ class Communicator : public device::Interface {
 
   /// Waits for the stream, and throws if the library meets an error meanwhile, such as a lost peer.
   virtual void wait(Stream& stream) = 0;
+  /// One look of that kind, for a stream that several communicators share.
+  [[nodiscard]] virtual bool is_done(Stream& stream) {
+    wait(stream);
+    return true;
+  }
 
   /// The ranks that gave the same colour (0 or more), ordered by key and then by present rank.
   virtual std::unique_ptr<Communicator> split(int colour, int key) = 0;

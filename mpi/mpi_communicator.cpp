@@ -80,6 +80,17 @@ class MpiCommunicator final : public Communicator {
     if (rank() == root && !in_place && send.count > 0) std::memcpy(receive.data, send.data, send.bytes());
   }
 
+  Finish start_broadcast(Span data, int root, Stream& /*stream*/) override {
+    check_rank("broadcast", root, *this);
+    std::vector<MPI_Request> requests;
+    in_pieces(data, data, [&](void* piece, void* /*same*/, int count) {
+      check(MPI_Ibcast(piece, count, datatype_for(data.type), root, live(), &requests.emplace_back()), "MPI_Ibcast");
+    });
+    return [requests]() mutable {
+      check(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE), "MPI_Waitall");
+    };
+  }
+
   void reduce(Span send, Span receive, Reduction reduction, int root, Stream& /*stream*/) override {
     const bool in_place = check_alike("reduce", send, receive) && rank() == root;
     check_rank("reduce", root, *this);

@@ -170,17 +170,21 @@ class NcclCommunicator final : public Communicator {
 
   // After a network error NCCL's kernels spin for ever, so cudaStreamSynchronize would never return.
   void wait(Stream& stream) override {
-    cudaStream_t queue = native(stream);
-    while (true) {
-      const cudaError_t progress = cudaStreamQuery(queue);
-      ncclResult_t state = ncclSuccess;
-      check(ncclCommGetAsyncError(live(), &state), "ncclCommGetAsyncError");
-      if (state != ncclInProgress) check(state, "a queued NCCL operation");
-      if (progress != cudaErrorNotReady) return gpu_.check(progress, "cudaStreamQuery");
+    while (!is_done(stream)) std::this_thread::yield();
+  }
+
+  bool is_done(Stream& stream) override {
+    const cudaError_t progress = cudaStreamQuery(native(stream));
+    ncclResult_t state = ncclSuccess;
+    check(ncclCommGetAsyncError(live(), &state), "ncclCommGetAsyncError");
+    if (state != ncclInProgress) check(state, "a queued NCCL operation");
+    if (progress == cudaErrorNotReady) {
       // Not being ready is no error, and no library should find it recorded as one.
       cudaGetLastError();
-      std::this_thread::yield();
+      return false;
     }
+    gpu_.check(progress, "cudaStreamQuery");
+    return true;
   }
 
   std::unique_ptr<Communicator> split(int colour, int key) override {

@@ -9,10 +9,10 @@ set_target_properties(OpenBLAS::OpenBLAS PROPERTIES
   IMPORTED_LOCATION ${OPENBLAS_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${OPENBLAS_INCLUDE_DIR})
 
 shakedown_library(device
-  SOURCES cpu/blas.cpp cpu/cpu_device.cpp cpu/host.cpp cuda_module.cpp
+  SOURCES cpu/blas.cpp cpu/convert.cpp cpu/cpu_device.cpp cpu/host.cpp cuda_module.cpp
   USES device_common
   LINKS OpenBLAS::OpenBLAS ${CMAKE_DL_LIBS})
-set_source_files_properties(cpu/blas.cpp cpu/cpu_device.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
+set_source_files_properties(cpu/blas.cpp cpu/convert.cpp cpu/cpu_device.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
 
 if(TARGET shakedown_cuda_headers)
   add_library(shakedown_cuda_host OBJECT cuda/blas.cpp cuda/cuda_device.cpp cuda/gemm_plan.cpp cuda/gpu.cpp)

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "device/functors/compare.hpp"
+#include "device/functors/dense_solve.hpp"
 #include "device/functors/fill.hpp"
 #include "device/functors/matrix.hpp"
 #include "device/functors/operand.hpp"
@@ -25,6 +26,9 @@ using Functor = std::variant<FillConstant,       //
                              CountNonFinite,     //
                              Convert,            //
                              MultiplyVector,     //
+                             GenerateMatrix,     //
+                             MultiplyGenerated,  //
+                             MultiplyTriangle,   //
                              SoftmaxRows>;
 
 }  // namespace shakedown::device

@@ -12,3 +12,4 @@ endfunction()
 
 shakedown_peer(direct_sgemm OpenBLAS::OpenBLAS)
 shakedown_peer(direct_allreduce MPI::MPI_CXX)
+shakedown_peer(lapack_dsgesv "OpenBLAS::OpenBLAS;shakedown_bench_hpl-mxp")

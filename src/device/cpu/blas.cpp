@@ -30,6 +30,13 @@ void call_gemm(Routine routine, const Gemm& gemm) {
 void multiply_natively(const Gemm& gemm) {
   if (gemm.a.type == DataType::kFp64) {
     call_gemm<double>(cblas_dgemm, gemm);
+  } else if (gemm.c.columns == 1 && gemm.beta != 0) {
+    // GEMM would first pack the matrix, which doubles the time of adding its product with one column.
+    const Storage a = storage_of(gemm.a);
+    cblas_sgemv(CblasColMajor, operation_on(a), a.rows, a.columns, static_cast<float>(gemm.alpha),
+                static_cast<const float*>(gemm.a.data), a.leading, static_cast<const float*>(gemm.b.data),
+                gemm.b.rows == 1 ? 1 : static_cast<int>(gemm.b.row_stride), static_cast<float>(gemm.beta),
+                static_cast<float*>(gemm.c.data), 1);
   } else {
     call_gemm<float>(cblas_sgemm, gemm);
   }

@@ -14,6 +14,7 @@
 #include "device/backend.hpp"
 #include "device/composed_attention.hpp"
 #include "device/cpu/blas.hpp"
+#include "device/cpu/convert.hpp"
 #include "device/cpu/host.hpp"
 #include "device/operands.hpp"
 
@@ -69,6 +70,8 @@ class CpuGemmPlan final : public GemmPlan {
   std::string description_;
   WideCopies copies_;
 };
+
+using cpu::run_range;
 
 /// The functor is a copy that no store can alias, which lets the compiler move its tests out of the loop.
 template <class Body>

@@ -8,6 +8,7 @@ namespace shakedown::device {
 struct Convert {
   Matrix from;
   Matrix to;
+  double factor = 1;
 
   [[nodiscard]] std::int64_t size() const { return to.rows * to.columns; }
   SHAKEDOWN_HOST_DEVICE void operator()(std::int64_t index) const {
@@ -16,7 +17,7 @@ struct Convert {
     const std::int64_t length = by_rows ? to.columns : to.rows;
     const std::int64_t row = by_rows ? index / length : index % length;
     const std::int64_t column = by_rows ? index % length : index / length;
-    store(to, row, column, load<double>(from, row, column));
+    store(to, row, column, factor * load<double>(from, row, column));
   }
 };
 
