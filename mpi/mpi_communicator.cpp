@@ -138,6 +138,8 @@ class MpiCommunicator final : public Communicator {
 
   template <class Call>
   void in_pieces(Span send, Span receive, Call call) const {
+    // Slicing would show in the time of a small message.
+    if (send.count > 0 && send.count <= max_count_) return call(send.data, receive.data, static_cast<int>(send.count));
     for (std::int64_t first = 0; first < send.count; first += max_count_) {
       const std::int64_t count = std::min(max_count_, send.count - first);
       call(send.slice(first, count).data, receive.slice(first, count).data, static_cast<int>(count));

@@ -80,10 +80,10 @@ struct TextLayout {
   std::size_t total = 0;
 };
 
-std::shared_ptr<Handle> start_mpi() {
+std::shared_ptr<Handle> start_mpi(Threads threads) {
   int provided = 0;
-  // Other threads compute and watch the clock, but only this one communicates.
-  if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS) {
+  const int level = threads == Threads::kDeclared ? MPI_THREAD_FUNNELED : MPI_THREAD_SINGLE;
+  if (MPI_Init_thread(nullptr, nullptr, level, &provided) != MPI_SUCCESS) {
     throw RunError("MPI_Init_thread failed");
   }
   return std::make_shared<Handle>(MPI_COMM_WORLD);
@@ -167,8 +167,8 @@ std::vector<std::int64_t> Group::all_reduce(std::vector<std::int64_t> values, Re
 
 Group Group::split(int colour) const { return Group(std::make_shared<Handle>(handle_->split(colour, rank()))); }
 
-World::World()
-    : Group(start_mpi()),
+World::World(Threads threads)
+    : Group(start_mpi(threads)),
       node_of_rank_(all_gather(this_node_name())),
       nodes_(without_repeats(node_of_rank_)),
       node_(split(index_of(this_node_name(), nodes_))) {}

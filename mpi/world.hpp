@@ -51,11 +51,20 @@ class Group {
   std::shared_ptr<Handle> handle_;
 };
 
+/// What MPI is told of the process's other threads, none of which may call it.
+enum class Threads : std::uint8_t {
+  /// MPI_THREAD_FUNNELED.
+  kDeclared,
+  /// MPI_THREAD_SINGLE, as in nccl-tests and the MPI benchmarks. At any higher level Open MPI takes locks, which
+  /// add half to the time of a small collective.
+  kUndeclared,
+};
+
 /// All the ranks of the job. It starts MPI and ends it, so a process makes one, on the thread that will communicate.
 /// When an exception destroys it, MPI is not finalised, since that would wait for ranks that are waiting for this one.
 class World : public Group {
  public:
-  World();
+  explicit World(Threads threads = Threads::kDeclared);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
   ~World();

@@ -25,8 +25,11 @@ struct Benchmark {
   bool uses_device = true;
   /// On GPUs it needs NCCL.
   bool uses_communicator = false;
+  /// It measures MPI's own latency, so MPI must start without locks.
+  bool times_mpi = false;
   TableLayout table;
-  /// Checks the options, and touches nothing. Throws InputError.
+  /// Checks the options. It runs before any thread or library starts, so it may set variables of the environment, but
+  /// touches nothing else. Throws InputError.
   std::function<Measure(const Options&)> configure;
 };
 

@@ -4,16 +4,24 @@
 
 #include <cstdio>
 
+#include "core/hostlist.hpp"
+
 namespace shakedown::bench {
-namespace {
 
 std::string for_people(const Finding& finding) {
-  const std::string part = finding.node + (finding.component.empty() ? "" : " " + finding.component);
+  const std::string nodes = finding.node + compress_hostlist({finding.nodes.begin(), finding.nodes.end()});
+  const std::string part(trim(nodes + ' ' + finding.component));
   return printable(fmt::format("{}{}: {}{}{}", to_text(finding.status), finding.simulated ? " (simulated)" : "", part,
                                part.empty() ? "" : ": ", finding.reason));
 }
 
-}  // namespace
+Renderer table_renderer(TableLayout layout) {
+  return [table = Table(std::move(layout))](const Records& records) mutable {
+    std::string text = table.render(records.results);
+    for (const Finding& finding : records.findings) text += for_people(finding) + '\n';
+    return text;
+  };
+}
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
@@ -27,7 +35,7 @@ void print_error(std::string_view program, std::string_view message) {
 }
 
 Output::Output(TableLayout layout, bool json, const std::optional<Path>& records_dir)
-    : table_(std::move(layout)), json_(json) {
+    : renderer_(table_renderer(std::move(layout))), json_(json) {
   if (records_dir) file_.emplace(*records_dir / "results.jsonl");
 }
 
@@ -44,9 +52,12 @@ void Output::write(const Records& records) {
     const std::string lines = to_json_lines({.results = records.results, .findings = records.findings});
     if (!lines.empty()) print(lines + '\n');
   } else {
-    print(table_.render(records.results));
-    for (const Finding& finding : records.findings) print(for_people(finding) + '\n');
+    print(renderer_(records));
   }
+}
+
+void Output::say(std::string_view text) const {
+  if (!json_) print(text);
 }
 
 void Output::keep(const Records& records) {

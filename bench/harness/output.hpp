@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,6 +17,15 @@ void print(std::string_view text);
 /// "PROGRAM: MESSAGE" on standard error, in one write, so that the lines of several ranks do not mix.
 void print_error(std::string_view program, std::string_view message);
 
+/// A finding as one line for people, without a newline.
+std::string for_people(const Finding& finding);
+
+/// Turns records into what people see, as they are measured.
+using Renderer = std::function<std::string(const Records&)>;
+
+/// A table of the results, and a line for each finding.
+Renderer table_renderer(TableLayout layout);
+
 /// Where rank 0 puts records: standard output, and results.jsonl in `records_dir`.
 class Output {
  public:
@@ -23,13 +33,16 @@ class Output {
 
   /// To both.
   void write(const Records& records);
+  /// Neither has any effect on JSON.
+  void render_with(Renderer renderer) { renderer_ = std::move(renderer); }
+  void say(std::string_view text) const;
   /// To the file only.
   void keep(const Records& records);
   /// What the results and findings so far call for.
   [[nodiscard]] ExitStatus exit_status() const;
 
  private:
-  Table table_;
+  Renderer renderer_;
   bool json_;
   std::optional<LineWriter> file_;
   bool saw_error_ = false;

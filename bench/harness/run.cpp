@@ -54,10 +54,11 @@ class Rank {
         program_(program),
         request_(request),
         launch_(launch),
-        watchdog_({program, request.deadline_s, request.records_dir}, launch.rank, launch.ranks == 1) {}
+        watchdog_({program, request.deadline_s, request.records_dir, request.json}, launch.rank, launch.ranks == 1) {}
 
   int run(const std::string& bad_usage) {
-    const auto world = watchdog_.waiting([] { return std::make_unique<mpi::World>(); });
+    const mpi::Threads threads = benchmark_.times_mpi ? mpi::Threads::kUndeclared : mpi::Threads::kDeclared;
+    const auto world = watchdog_.waiting([threads] { return std::make_unique<mpi::World>(threads); });
     if (world->size() > 1) watchdog_.set_rank(world->rank());
     try {
       const int status = agree_to_start(*world, bad_usage) ? measure(*world) : kExitBadInput;

@@ -84,6 +84,14 @@ void Session::report(const Records& records) {
   output_->write(all);
 }
 
+void Session::render_with(Renderer renderer) {
+  if (output_ != nullptr) output_->render_with(std::move(renderer));
+}
+
+void Session::say(std::string_view text) const {
+  if (output_ != nullptr) output_->say(text);
+}
+
 Result with_metric(Result result, std::string metric, std::string unit) {
   result.metric = std::move(metric);
   result.unit = std::move(unit);

@@ -68,6 +68,11 @@ void Watchdog::set_last_look(std::function<JobRecord()> last_look) {
   last_look_ = std::move(last_look);
 }
 
+void Watchdog::set_witness(Witness witness) {
+  const std::scoped_lock lock(mutex_);
+  witness_ = std::move(witness);
+}
+
 void Watchdog::count_waits(int change) {
   const std::scoped_lock lock(mutex_);
   waits_ += change;
@@ -91,11 +96,14 @@ void Watchdog::watch() {
 
 std::optional<Finding> Watchdog::cause_to_end(double elapsed_s) const {
   const char* const waiting = waits_ > 0 && !alone_ ? ", waiting for other ranks" : "";
+  std::optional<std::string> hang = witness_.stall ? witness_.stall() : std::nullopt;
   if (settings_.deadline_s && elapsed_s > *settings_.deadline_s) {
+    hang = fmt::format("the deadline of {} passed", format_duration(*settings_.deadline_s));
+  }
+  if (hang) {
     return Finding{
         .check = "benchmark-hung",
-        .reason = fmt::format("the deadline of {} passed during {}{}", format_duration(*settings_.deadline_s), phase_,
-                              waiting),
+        .reason = fmt::format("{} during {}{}", *hang, phase_, waiting),
         .advice = "Look first at the ranks that were not waiting for others, and at those that did not report."};
   }
   if (!stop_requested()) return std::nullopt;
@@ -113,7 +121,8 @@ void Watchdog::take_leave(Finding finding) {
   finding.simulated = simulated_;
 
   const auto start = std::chrono::steady_clock::now();
-  const auto written = std::async(std::launch::async, [&] { write(finding); });
+  const auto written = std::async(
+      std::launch::async, [&] { write(finding, witness_.account ? witness_.account() : std::vector<Finding>()); });
   const auto cleaned = std::async(std::launch::async, [this] {
     if (clean_up_) clean_up_();
   });
@@ -124,13 +133,20 @@ void Watchdog::take_leave(Finding finding) {
   if (!alone_) std::this_thread::sleep_until(start + kGraceForOtherRanks);
 }
 
-void Watchdog::write(const Finding& finding) const {
+void Watchdog::write(const Finding& finding, const std::vector<Finding>& account) const {
   print_error(settings_.program, fmt::format("rank {} on {}{}{}: {}", rank_, finding.node,
                                              component_.empty() ? "" : ", ", component_, finding.reason));
+  for (const Finding& part : account) print_error(settings_.program, for_people(part));
+  try {
+    if (settings_.json && !account.empty()) print(to_json_lines({.findings = account}) + '\n');
+  } catch (const RunError& error) {
+    print_error(settings_.program, error.what());
+  }
   if (!settings_.records_dir) return;
   try {
     LineWriter file(*settings_.records_dir / fmt::format("rank-{}.jsonl", rank_));
     file.append(to_json_line(finding));
+    if (!account.empty()) file.append(to_json_lines({.findings = account}));
     // The Xid that explains a hang is worth more than any other.
     if (last_look_) file.append(to_json_line(last_look_()));
   } catch (const RunError& error) {

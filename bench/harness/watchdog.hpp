@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "core/records.hpp"
 
@@ -20,6 +21,15 @@ class Watchdog {
     std::string program;
     std::optional<double> deadline_s;
     std::optional<Path> records_dir;
+    bool json = false;
+  };
+
+  /// A benchmark's own knowledge of a hang. Both run on other threads.
+  struct Witness {
+    /// Polled. Words such as "nothing moved for 5 s" end the rank as its deadline would.
+    std::function<std::optional<std::string>()> stall;
+    /// Asked when the rank ends early. It has two seconds, and its findings are printed and recorded.
+    std::function<std::vector<Finding>()> account;
   };
 
   explicit Watchdog(Settings settings, int rank, bool alone);
@@ -35,6 +45,7 @@ class Watchdog {
   /// Both run on other threads if the rank ends early, beside whatever it is doing. Null withdraws them.
   void set_clean_up(std::function<void()> clean_up);
   void set_last_look(std::function<JobRecord()> last_look);
+  void set_witness(Witness witness);
 
   /// Runs a call that waits for other ranks. In a hang, the ranks that are not in one are the suspects.
   template <typename Call>
@@ -65,7 +76,7 @@ class Watchdog {
   void watch();
   [[nodiscard]] std::optional<Finding> cause_to_end(double elapsed_s) const;
   void take_leave(Finding finding);
-  void write(const Finding& finding) const;
+  void write(const Finding& finding, const std::vector<Finding>& account) const;
 
   Settings settings_;
   std::mutex mutex_;
@@ -80,6 +91,7 @@ class Watchdog {
   int waits_ = 0;
   std::function<void()> clean_up_;
   std::function<JobRecord()> last_look_;
+  Witness witness_;
   std::thread thread_;
 };
 
