@@ -1,5 +1,5 @@
 # What both back ends use. The CUDA module links this alone, and so needs no OpenBLAS.
-shakedown_library(device_common SOURCES composed_attention.cpp inspect.cpp operands.cpp views.cpp USES core)
+shakedown_library(device_common SOURCES composed_attention.cpp inspect.cpp numa.cpp operands.cpp views.cpp USES core)
 
 find_library(OPENBLAS_LIBRARY openblas HINTS ENV OPENBLAS_ROOT PATH_SUFFIXES lib lib64 REQUIRED)
 find_path(OPENBLAS_INCLUDE_DIR openblas_config.h
@@ -9,13 +9,14 @@ set_target_properties(OpenBLAS::OpenBLAS PROPERTIES
   IMPORTED_LOCATION ${OPENBLAS_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${OPENBLAS_INCLUDE_DIR})
 
 shakedown_library(device
-  SOURCES cpu/blas.cpp cpu/convert.cpp cpu/cpu_device.cpp cpu/host.cpp cuda_module.cpp
+  SOURCES cpu/blas.cpp cpu/convert.cpp cpu/cpu_device.cpp cpu/host.cpp cpu/links.cpp cpu/shared_pages.cpp cuda_module.cpp
   USES device_common
   LINKS OpenBLAS::OpenBLAS ${CMAKE_DL_LIBS})
 set_source_files_properties(cpu/blas.cpp cpu/convert.cpp cpu/cpu_device.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
 
 if(TARGET shakedown_cuda_headers)
-  add_library(shakedown_cuda_host OBJECT cuda/blas.cpp cuda/cuda_device.cpp cuda/gemm_plan.cpp cuda/gpu.cpp)
+  add_library(shakedown_cuda_host OBJECT cuda/blas.cpp cuda/cuda_device.cpp cuda/gemm_plan.cpp cuda/gpu.cpp
+    cuda/links.cpp)
   shakedown_configure(shakedown_cuda_host)
   target_link_libraries(shakedown_cuda_host PUBLIC shakedown_device_common shakedown_cuda_headers)
 endif()

@@ -114,6 +114,9 @@ class AttentionPlan : public Interface {
   [[nodiscard]] virtual std::string description() const = 0;
 };
 
+/// In device/links.hpp.
+class Links;
+
 class Device : public Interface {
  public:
   [[nodiscard]] virtual const DeviceInfo& info() const = 0;
@@ -129,6 +132,8 @@ class Device : public Interface {
   /// Copies between spans of equal bytes that do not overlap. Either may be on the host, and must then be left alone
   /// until the stream has been waited for.
   virtual void copy(Span from, Span to, Stream& stream) = 0;
+  /// Its paths to the host's memory and to other ranks' devices.
+  virtual Links& links() = 0;
   /// For example `launch(FillNormal{.target = a.span(), .seed = 1}, stream)`.
   virtual void launch(const Functor& functor, Stream& stream) = 0;
 
@@ -137,6 +142,8 @@ class Device : public Interface {
   virtual std::unique_ptr<GemmPlan> plan_gemm(const Gemm& gemm, Tuning tuning, Stream& stream) = 0;
   /// Independent products of one set of types and any shapes. Those with an empty c are passed over.
   virtual void grouped_gemm(std::span<const Gemm> gemms, Stream& stream) = 0;
+  /// product = matrix * vector, all in FP32, by the library's GEMV.
+  virtual void multiply_vector(const Matrix& matrix, Span vector, Span product, Stream& stream) = 0;
   /// Overwrites a square column-major block of FP32 or FP64 with L (below the diagonal, which is ones) and U, without
   /// pivoting. A zero pivot is no error: it shows in the factors.
   virtual void factor_lu(const Matrix& block, Stream& stream) = 0;

@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "device/functors/bits.hpp"
 #include "device/functors/compare.hpp"
 #include "device/functors/dense_solve.hpp"
 #include "device/functors/fill.hpp"
@@ -29,6 +30,8 @@ using Functor = std::variant<FillConstant,       //
                              GenerateMatrix,     //
                              MultiplyGenerated,  //
                              MultiplyTriangle,   //
+                             FillBits,           //
+                             CountWrongWords,    //
                              SoftmaxRows>;
 
 }  // namespace shakedown::device

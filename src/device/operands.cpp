@@ -169,6 +169,14 @@ void require_lu_block(const Matrix& block) {
   }
 }
 
+void require_vector_product(const Matrix& matrix, Span vector, Span product) {
+  const bool all_fp32 = matrix.type == DataType::kFp32 && vector.type == matrix.type && product.type == matrix.type;
+  if (!all_fp32 || vector.count != matrix.columns || product.count != matrix.rows || vector.count == 0) {
+    throw std::invalid_argument(fmt::format("cannot multiply {} by {} of {} into {} of {}", describe(matrix),
+                                            vector.count, name_of(vector.type), product.count, name_of(product.type)));
+  }
+}
+
 void require_copyable(Span from, Span to) {
   if (from.bytes() != to.bytes()) {
     throw std::invalid_argument(fmt::format("cannot copy {} bytes to {} bytes", from.bytes(), to.bytes()));

@@ -40,6 +40,7 @@ void require_gemm_support(const Device& device, const GemmTypes& types);
 void require_same_layout(const Matrix& planned, const Matrix& given);
 void require_same_layout(const Gemm& planned, const Gemm& given);
 void require_lu_block(const Matrix& block);
+void require_vector_product(const Matrix& matrix, Span vector, Span product);
 void require_copyable(Span from, Span to);
 
 /// count * element_bytes(type), refusing a negative count and an overflow.

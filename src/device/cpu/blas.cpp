@@ -137,6 +137,12 @@ void multiply(const Gemm& gemm, WideCopies& copies) {
   round_into(gemm.c, wide.c);
 }
 
+void multiply_vector(const Matrix& matrix, Span vector, Span product) {
+  const Storage a = storage_of(matrix);
+  cblas_sgemv(CblasColMajor, operation_on(a), a.rows, a.columns, 1, static_cast<const float*>(matrix.data), a.leading,
+              static_cast<const float*>(vector.data), 1, 0, static_cast<float*>(product.data), 1);
+}
+
 // LAPACK has no LU without pivoting. Halving the block puts nearly all the work into GEMM.
 void factor_lu(const Matrix& block) {
   if (block.rows <= kSmallestLuSplit) {

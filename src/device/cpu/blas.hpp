@@ -24,6 +24,8 @@ struct WideCopies {
 /// The result must be column-major. 8-bit and 16-bit operands are widened, multiplied in FP32, and rounded back.
 void multiply(const Gemm& gemm, WideCopies& copies);
 
+void multiply_vector(const Matrix& matrix, Span vector, Span product);
+
 void factor_lu(const Matrix& block);
 void solve_triangular(const TriangularSolve& solve);
 

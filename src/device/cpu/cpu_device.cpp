@@ -16,6 +16,7 @@
 #include "device/cpu/blas.hpp"
 #include "device/cpu/convert.hpp"
 #include "device/cpu/host.hpp"
+#include "device/cpu/links.hpp"
 #include "device/operands.hpp"
 
 namespace shakedown::device {
@@ -27,6 +28,8 @@ constexpr std::size_t kAlignmentBytes = 256;
 constexpr std::size_t kCheckedAllocationBytes = std::size_t{64} << 20;
 /// A functor gets another thread for each this many indices.
 constexpr std::int64_t kIndicesPerThread = 1 << 15;
+/// And a copy for each this many bytes, which take far longer than starting one.
+constexpr std::int64_t kCopiedBytesPerThread = 4 << 20;
 
 class CpuEvent final : public Event {
  public:
@@ -118,8 +121,16 @@ class CpuDevice final : public Device {
 
   void copy(Span from, Span to, Stream& /*stream*/) override {
     require_copyable(from, to);
-    if (from.count > 0) std::memcpy(to.data, from.data, from.bytes());
+    if (from.count == 0) return;
+    const auto bytes = static_cast<std::int64_t>(from.bytes());
+    const auto threads = static_cast<int>(std::clamp<std::int64_t>(bytes / kCopiedBytesPerThread, 1, info_.threads));
+    run_on_threads(bytes, threads, [&](std::int64_t first, std::int64_t end) {
+      std::memcpy(static_cast<std::byte*>(to.data) + first, static_cast<const std::byte*>(from.data) + first,
+                  static_cast<std::size_t>(end - first));
+    });
   }
+
+  Links& links() override { return *links_; }
 
   void launch(const Functor& functor, Stream& /*stream*/) override {
     std::visit(
@@ -155,6 +166,11 @@ class CpuDevice final : public Device {
     }
   }
 
+  void multiply_vector(const Matrix& matrix, Span vector, Span product, Stream& /*stream*/) override {
+    require_vector_product(matrix, vector, product);
+    cpu::multiply_vector(matrix, vector, product);
+  }
+
   void factor_lu(const Matrix& block, Stream& /*stream*/) override {
     require_lu_block(block);
     cpu::factor_lu(block);
@@ -168,6 +184,7 @@ class CpuDevice final : public Device {
 
  private:
   DeviceInfo info_;
+  std::unique_ptr<Links> links_ = make_links(*this);
   WideCopies grouped_copies_;
 };
 

@@ -183,6 +183,17 @@ void grouped_gemm(cublasLtHandle_t library, std::span<const Gemm> gemms, CudaStr
   }
 }
 
+void multiply_vector(const Matrix& matrix, Span vector, Span product, CudaStream& stream) {
+  require_vector_product(matrix, vector, product);
+  const Storage a = storage_of(matrix);
+  const float one = 1;
+  const float zero = 0;
+  stream.gpu().check(
+      cublasSgemv(stream.blas(), operation_on(a), a.rows, a.columns, &one, static_cast<const float*>(matrix.data),
+                  a.leading, static_cast<const float*>(vector.data), 1, &zero, static_cast<float*>(product.data), 1),
+      "cublasSgemv");
+}
+
 void factor_lu(const Matrix& block, CudaStream& stream) {
   require_lu_block(block);
   if (block.rows == 0) return;

@@ -17,6 +17,7 @@ Support gemm_support(const GemmTypes& types, const DeviceInfo& info);
 
 std::unique_ptr<GemmPlan> plan_gemm(cublasLtHandle_t library, const Gemm& gemm, Tuning tuning, CudaStream& stream);
 void grouped_gemm(cublasLtHandle_t library, std::span<const Gemm> gemms, CudaStream& stream);
+void multiply_vector(const Matrix& matrix, Span vector, Span product, CudaStream& stream);
 void factor_lu(const Matrix& block, CudaStream& stream);
 void solve_triangular(const TriangularSolve& solve, CudaStream& stream);
 

@@ -7,6 +7,7 @@
 #include "device/cuda/blas.hpp"
 #include "device/cuda/entry.hpp"
 #include "device/cuda/kernels.hpp"
+#include "device/cuda/links.hpp"
 
 namespace shakedown::device::cuda {
 namespace {
@@ -106,6 +107,11 @@ class CudaDevice final : public Device {
                "cudaMemcpyAsync");
   }
 
+  Links& links() override {
+    if (!links_) links_ = make_links(gpu_, info_.pci);
+    return *links_;
+  }
+
   void launch(const Functor& functor, Stream& stream) override {
     gpu_.check(launch_kernel(functor, activate(stream).get()), "cudaLaunchKernel");
   }
@@ -123,6 +129,10 @@ class CudaDevice final : public Device {
     cuda::grouped_gemm(library_.get(), gemms, activate(stream));
   }
 
+  void multiply_vector(const Matrix& matrix, Span vector, Span product, Stream& stream) override {
+    cuda::multiply_vector(matrix, vector, product, activate(stream));
+  }
+
   void factor_lu(const Matrix& block, Stream& stream) override { cuda::factor_lu(block, activate(stream)); }
 
   void solve_triangular(const TriangularSolve& solve, Stream& stream) override {
@@ -138,6 +148,7 @@ class CudaDevice final : public Device {
   DeviceInfo info_;
   Gpu gpu_;
   Owned<cublasLtHandle_t, cublasLtDestroy> library_;
+  std::unique_ptr<Links> links_;
 };
 
 class CudaBackend final : public Backend {

@@ -35,6 +35,8 @@ class Gpu {
  public:
   Gpu(int index, std::string label) : index_(index), label_(std::move(label)) {}
 
+  /// CUDA's device number.
+  [[nodiscard]] int index() const { return index_; }
   /// Makes it the one that this thread's calls go to: a process may open several.
   void activate() const { check(cudaSetDevice(index_), "cudaSetDevice"); }
 

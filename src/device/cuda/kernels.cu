@@ -29,11 +29,25 @@ cudaError_t launch(Body body, cudaStream_t stream) {
   return cudaLaunchKernel(for_each_index<Body>, dim3(blocks), dim3(kThreadsPerBlock), arguments, 0, stream);
 }
 
+__global__ void wait_at_gate(const volatile std::int32_t* opened, const std::int32_t ticket) {
+  constexpr long long kPatienceCycles = 2'000'000'000;
+  const long long start = clock64();
+  while (*opened < ticket && clock64() - start < kPatienceCycles) {
+  }
+}
+
 }  // namespace
 
 cudaError_t launch_kernel(const Functor& functor, cudaStream_t stream) {
   return std::visit([stream](const auto& body) { return launch(body, stream); }, functor);
 }
+
+cudaError_t launch_gate(const std::int32_t* opened, std::int32_t ticket, cudaStream_t stream) {
+  void* arguments[] = {&opened, &ticket};
+  return cudaLaunchKernel(wait_at_gate, dim3(1), dim3(1), arguments, 0, stream);
+}
+
+std::unique_ptr<HostNuma> host_numa() { return linux_numa(); }
 
 bool is_simulated() { return false; }
 

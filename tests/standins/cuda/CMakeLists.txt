@@ -4,7 +4,7 @@ if(NOT TARGET shakedown_cuda_headers OR NOT TARGET shakedown_mpi)
 endif()
 
 shakedown_library(cuda_stand_ins
-  SOURCES block_scales.cpp cublas.cpp cublaslt.cpp machine.cpp memory.cpp products.cpp runtime.cpp scheduler.cpp
+  SOURCES block_scales.cpp cublas.cpp cublaslt.cpp links.cpp machine.cpp memory.cpp products.cpp runtime.cpp scheduler.cpp
   USES device cuda_headers)
 
 if(TARGET shakedown_nccl_headers)

@@ -6,6 +6,7 @@
 
 #include "device/cpu/blas.hpp"
 #include "device/functors/elements.hpp"
+#include "tests/standins/cuda/links.hpp"
 #include "tests/standins/cuda/products.hpp"
 
 struct cublasContext {
@@ -101,6 +102,17 @@ cublasStatus_t cublasDestroy(cublasHandle_t handle) {
 
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return guarded(blas_status_for, [&] { find(handle).stream = stream; });
+}
+
+cublasStatus_t cublasSgemv(cublasHandle_t handle, cublasOperation_t operation, int m, int n, const float* alpha,
+                           const float* a, int leading, const float* x, int x_step, const float* beta, float* y,
+                           int y_step) {
+  return guarded(blas_status_for, [&] {
+    require(*alpha == 1 && *beta == 0 && x_step == 1 && y_step == 1, "only a plain product of a vector is simulated",
+            Refusal::Kind::kUnsupported);
+    const Matrix stored = operand(a, CUDA_R_32F, m, n, leading);
+    queue_vector_product(operation == CUBLAS_OP_N ? stored : stored.transposed(), x, y, find(handle).stream);
+  });
 }
 
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {

@@ -43,9 +43,33 @@ bool add_fault(Faults& faults, const std::string& name) {
     faults.slowdown = parse_real(name.substr(name.find('=') + 1)).value_or(0);
     return faults.slowdown >= 1;
   }
-  const std::map<std::string, bool*> switches{
-      {"flip", &faults.flip},       {"nan", &faults.nan},   {"nudge", &faults.nudge},        {"stall", &faults.stall},
-      {"no-open", &faults.no_open}, {"hang", &faults.hang}, {"link-down", &faults.link_down}};
+  if (const Strings parts = split(name, '='); parts.size() == 2) {
+    const auto number = static_cast<int>(parse_integer(parts[1]).value_or(-1));
+    if (parts[0] == "pcie-lanes" && number >= 1 && number <= kPcieLanes) {
+      faults.pcie_lanes = number;
+    } else if (parts[0] == "nvlinks" && number >= 0 && number <= kNvlinks) {
+      faults.nvlinks = number;
+    } else if (parts[0] == "no-nvlink-to" && number >= 0) {
+      faults.cut_off_from.insert(number);
+    } else {
+      return false;
+    }
+    return true;
+  }
+  const std::map<std::string, bool*> switches{{"flip", &faults.flip},
+                                              {"nan", &faults.nan},
+                                              {"nudge", &faults.nudge},
+                                              {"stall", &faults.stall},
+                                              {"no-open", &faults.no_open},
+                                              {"hang", &faults.hang},
+                                              {"link-down", &faults.link_down},
+                                              {"no-peers", &faults.no_peers},
+                                              {"isolated", &faults.isolated},
+                                              {"far-numa", &faults.far_numa},
+                                              {"only-far-numa", &faults.only_far_numa},
+                                              {"copy-flip", &faults.copy_flip},
+                                              {"copy-lost", &faults.copy_lost},
+                                              {"peer-flip", &faults.peer_flip}};
   if (!switches.contains(name)) return false;
   *switches.at(name) = true;
   return true;
@@ -59,7 +83,7 @@ Faults faults_of(int index) {
     if (fields.size() != 3 || !(fields[1] == "*" || parse_integer(fields[1])) || !add_fault(unused, fields[2])) {
       throw InputError(
           fmt::format("SHAKEDOWN_SIMULATED_FAULTS: '{}' is not NODE:GPU: followed by slow=FACTOR, flip, nan, no-open, "
-                      "nudge, stall, hang or link-down",
+                      "hang, link-down or another fault of docs/backends.md",
                       printable(word)));
     }
     if ((fields[0] == "*" || fields[0] == this_node_name()) &&
@@ -87,6 +111,18 @@ std::vector<SimulatedGpu> visible_among(const std::vector<SimulatedGpu>& all) {
   return visible;
 }
 
+Wiring read_wiring() {
+  const std::map<std::string, Wiring> by_name{{"", Wiring::kNvswitch},   {"nvswitch", Wiring::kNvswitch},
+                                              {"grace", Wiring::kGrace}, {"bridges", Wiring::kBridges},
+                                              {"pcie", Wiring::kPcie},   {"no-peers", Wiring::kNoPeers}};
+  const std::string name = environment_value("SHAKEDOWN_SIMULATED_WIRING");
+  if (!by_name.contains(name)) {
+    throw InputError(fmt::format(
+        "SHAKEDOWN_SIMULATED_WIRING must be nvswitch, grace, bridges, pcie or no-peers, not '{}'", printable(name)));
+  }
+  return by_name.at(name);
+}
+
 Machine read_machine() {
   // Many ranks share a few cores.
   device::cpu::set_blas_threads(1);
@@ -102,7 +138,9 @@ Machine read_machine() {
           .memory_bytes = parse_bytes(memory.empty() ? "1G" : memory),
           .capability_major = capability / 10,
           .capability_minor = capability % 10,
-          .seed = static_cast<std::uint64_t>(number_from("SHAKEDOWN_SIMULATED_SEED", 0))};
+          .seed = static_cast<std::uint64_t>(number_from("SHAKEDOWN_SIMULATED_SEED", 0)),
+          .all_gpus = all,
+          .wiring = read_wiring()};
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -10,6 +11,9 @@
 
 // The simulated GPUs of this node, as the environment describes them. docs/backends.md lists the variables.
 namespace shakedown::standin {
+
+inline constexpr int kPcieLanes = 16;
+inline constexpr int kNvlinks = 18;
 
 struct Faults {
   double slowdown = 1;
@@ -20,6 +24,17 @@ struct Faults {
   bool no_open = false;
   bool hang = false;
   bool link_down = false;
+  int pcie_lanes = kPcieLanes;
+  int nvlinks = kNvlinks;
+  /// The GPUs that it reaches over PCIe where it should have NVLink.
+  std::set<int> cut_off_from;
+  bool no_peers = false;
+  bool isolated = false;
+  bool far_numa = false;
+  bool only_far_numa = false;
+  bool copy_flip = false;
+  bool copy_lost = false;
+  bool peer_flip = false;
 };
 
 struct SimulatedGpu {
@@ -31,6 +46,8 @@ struct SimulatedGpu {
   Faults faults;
 };
 
+enum class Wiring : std::uint8_t { kNvswitch, kGrace, kBridges, kPcie, kNoPeers };
+
 struct Machine {
   /// By CUDA's device number.
   std::vector<SimulatedGpu> gpus;
@@ -38,6 +55,9 @@ struct Machine {
   int capability_major = 0;
   int capability_minor = 0;
   std::uint64_t seed = 0;
+  /// The hidden ones too.
+  std::vector<SimulatedGpu> all_gpus;
+  Wiring wiring = Wiring::kNvswitch;
 };
 
 /// Read from the environment on first use. A bad variable throws InputError.

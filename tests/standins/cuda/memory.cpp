@@ -7,6 +7,7 @@
 #include <cstring>
 #include <map>
 
+#include "device/cpu/shared_pages.hpp"
 #include "tests/standins/cuda/machine.hpp"
 
 namespace shakedown::standin {
@@ -19,6 +20,9 @@ struct Allocation {
   std::byte* start = nullptr;
   std::size_t bytes = 0;
   int device = 0;
+  int numa_node = 0;
+  std::optional<int> peer;
+  std::optional<device::cpu::SharedPages> pages;
 };
 
 std::map<const void*, Allocation>& allocations() {
@@ -26,10 +30,10 @@ std::map<const void*, Allocation>& allocations() {
   return by_start;
 }
 
-const Allocation* allocation_holding(const void* data) {
+Allocation* allocation_holding(const void* data) {
   const auto after = allocations().upper_bound(data);
   if (after == allocations().begin()) return nullptr;
-  const Allocation& allocation = std::prev(after)->second;
+  Allocation& allocation = std::prev(after)->second;
   return data < allocation.start + allocation.bytes ? &allocation : nullptr;
 }
 
@@ -66,7 +70,7 @@ void* allocate(int device, std::size_t bytes) {
 
 void release(void* data, bool pinned) {
   const auto found = allocations().find(data);
-  require(found != allocations().end() && (found->second.device == kPinned) == pinned,
+  require(found != allocations().end() && (found->second.device == kPinned) == pinned && !found->second.peer,
           "the pointer to free is not an allocation of that kind");
   munmap(data, mapped_bytes(found->second.bytes));
   allocations().erase(found);
@@ -74,8 +78,50 @@ void release(void* data, bool pinned) {
 
 std::size_t used_bytes(int device) {
   std::size_t total = 0;
-  for (const auto& entry : allocations()) total += entry.second.device == device ? entry.second.bytes : 0;
+  for (const auto& entry : allocations()) {
+    if (entry.second.device == device && !entry.second.peer) total += entry.second.bytes;
+  }
   return total;
+}
+
+std::string share(void* data, std::size_t& bytes) {
+  const auto found = allocations().find(data);
+  require(found != allocations().end() && found->second.device != kPinned && !found->second.peer,
+          "only the start of a device's own allocation can be shared");
+  Allocation& allocation = found->second;
+  bytes = allocation.bytes;
+  if (!allocation.pages) {
+    const Access access({{data, bytes}});
+    const std::string contents(static_cast<const char*>(data), bytes);
+    allocation.pages = device::cpu::SharedPages::create(bytes);
+    contents.copy(static_cast<char*>(allocation.pages->map(data)), bytes);
+  }
+  return allocation.pages->handle();
+}
+
+void* map_shared(const std::string& handle, std::size_t bytes, int device, int peer) {
+  void* data = device::cpu::SharedPages::open(handle, bytes).map();
+  mprotect(data, bytes, PROT_NONE);
+  allocations()[data] = {.start = static_cast<std::byte*>(data), .bytes = bytes, .device = device, .peer = peer};
+  return data;
+}
+
+void unmap_shared(void* data) {
+  const auto found = allocations().find(data);
+  require(found != allocations().end() && found->second.peer, "the pointer is not a mapping of a peer's memory");
+  munmap(data, found->second.bytes);
+  allocations().erase(found);
+}
+
+std::optional<int> peer_holding(const void* data) {
+  const Allocation* allocation = allocation_holding(data);
+  return allocation == nullptr ? std::nullopt : allocation->peer;
+}
+
+int& numa_node_of(const void* data) {
+  Allocation* allocation = allocation_holding(data);
+  require(allocation != nullptr && allocation->device == kPinned, "the memory is not pinned");
+  return allocation->numa_node;
 }
 
 Residence residence_of(const void* data) {

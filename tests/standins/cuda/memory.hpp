@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "device/views.hpp"
@@ -16,6 +18,17 @@ void* allocate(int device, std::size_t bytes);
 /// Refuses anything but the start of a live allocation of that kind.
 void release(void* data, bool pinned);
 std::size_t used_bytes(int device);
+
+/// Moves a whole allocation of a device into pages that other processes can map, and returns their handle.
+std::string share(void* data, std::size_t& bytes);
+/// Maps such pages, which are on GPU `peer` of the node, for `device`. Throws RunError.
+void* map_shared(const std::string& handle, std::size_t bytes, int device, int peer);
+void unmap_shared(void* data);
+/// The node's GPU that holds a mapping of another process's memory.
+std::optional<int> peer_holding(const void* data);
+
+/// The NUMA node of pinned memory.
+int& numa_node_of(const void* data);
 
 enum class Residence : std::uint8_t { kPageable, kPinnedHost, kDevice };
 Residence residence_of(const void* data);

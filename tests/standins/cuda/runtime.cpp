@@ -1,8 +1,10 @@
 // The stand-in for cudart, and for kernels.cu.
 
-#include <cstring>
+#include <map>
+#include <string>
 
 #include "device/cuda/kernels.hpp"
+#include "tests/standins/cuda/links.hpp"
 #include "tests/standins/cuda/scheduler.hpp"
 
 /// What a cudaEvent_t points to.
@@ -19,7 +21,6 @@ namespace {
 
 constexpr double kLaunchS = 10e-6;
 constexpr double kIndicesPerS = 1e9;
-constexpr double kCopyBytesPerS = 4e9;
 
 cudaError_t status_for(const Refusal& refusal) {
   if (refusal.kind == Refusal::Kind::kBadHandle) return cudaErrorInvalidResourceHandle;
@@ -79,6 +80,7 @@ ErrorText text_of(cudaError_t error) {
       {cudaErrorNoDevice, {"cudaErrorNoDevice", "simulated: there is no device"}},
       {cudaErrorInvalidDevice, {"cudaErrorInvalidDevice", "simulated: no device has this number"}},
       {cudaErrorInvalidResourceHandle, {"cudaErrorInvalidResourceHandle", "simulated: a handle is wrong"}},
+      {cudaErrorPeerAccessUnsupported, {"cudaErrorPeerAccessUnsupported", "simulated: there is no path to the peer"}},
       {cudaErrorNotReady, {"cudaErrorNotReady", "simulated: work is still queued"}},
       {cudaErrorIllegalAddress, {"cudaErrorIllegalAddress", "simulated: an address is out of reach"}}};
   return kTexts.contains(error) ? kTexts.at(error) : ErrorText{"cudaErrorUnknown", "simulated: unknown"};
@@ -157,11 +159,10 @@ void queue_copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind ki
   // CUDA reads a pageable source before it returns.
   std::string staged;
   if (residence_of(from) == Residence::kPageable) staged.assign(static_cast<const char*>(from), bytes);
-  const double slowdown = gpu_at(scheduler().find(stream).device).faults.slowdown;
+  const Route route(from, to, bytes, scheduler().find(stream).device);
   scheduler().enqueue(stream, [=, staged = std::move(staged)] {
     const Access access({{from, bytes}, {to, bytes}});
-    std::memcpy(to, staged.empty() ? from : staged.data(), bytes);
-    return (kLaunchS + static_cast<double>(bytes) / kCopyBytesPerS) * slowdown;
+    return route.carry(staged.empty() ? from : staged.data(), to);
   });
 }
 
@@ -172,6 +173,14 @@ using namespace shakedown::standin;  // The entry points must be global
 
 cudaError_t shakedown::device::cuda::launch_kernel(const Functor& functor, cudaStream_t stream) {
   return in_context([&] { std::visit([stream](const auto& body) { launch(body, stream); }, functor); });
+}
+
+cudaError_t shakedown::device::cuda::launch_gate(const std::int32_t* opened, std::int32_t ticket, cudaStream_t stream) {
+  return in_context([&] {
+    scheduler().find_current(stream);
+    require_reachable({opened, sizeof *opened}, scheduler().current_device);
+    scheduler().enqueue(stream, [=] { return *opened < ticket ? std::nullopt : std::optional(0.0); });
+  });
 }
 
 bool shakedown::device::cuda::is_simulated() { return true; }
@@ -202,7 +211,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   if (status_of_device(device) != cudaSuccess) return status_of_device(device);
   const SimulatedGpu& gpu = gpu_at(device);
   *properties = {};
-  std::string_view("Simulated GPU").copy(properties->name, sizeof properties->name - 1);
+  std::string_view(has_nvswitch() ? "Simulated GPU" : "Simulated PCIe GPU")
+      .copy(properties->name, sizeof properties->name - 1);
   properties->totalGlobalMem = machine().memory_bytes;
   properties->major = machine().capability_major;
   properties->minor = machine().capability_minor;
@@ -231,7 +241,11 @@ cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
 
 cudaError_t cudaMalloc(void** data, size_t bytes) { return allocate_on(scheduler().current_device, data, bytes); }
 
-cudaError_t cudaHostAlloc(void** data, size_t bytes, unsigned /*flags*/) { return allocate_on(kPinned, data, bytes); }
+cudaError_t cudaHostAlloc(void** data, size_t bytes, unsigned /*flags*/) {
+  const cudaError_t status = allocate_on(kPinned, data, bytes);
+  if (status == cudaSuccess && bytes > 0) numa_node_of(*data) = numa_node_for_new_pages();
+  return status;
+}
 
 cudaError_t cudaFree(void* data) { return free_memory(data, false); }
 
@@ -239,6 +253,40 @@ cudaError_t cudaFreeHost(void* data) { return free_memory(data, true); }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   return in_context([&] { queue_copy(to, from, bytes, kind, stream); });
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  if (status_of_device(device) != cudaSuccess) return status_of_device(device);
+  return guarded(status_for, [&] {
+    require(attribute == cudaDevAttrPageableMemoryAccessUsesHostPageTables, "this attribute is not simulated");
+    *value = machine().wiring == Wiring::kGrace ? 1 : 0;
+  });
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* can_access, int device, int peer) {
+  if (status_of_device(device) != cudaSuccess || status_of_device(peer) != cudaSuccess) return cudaErrorInvalidDevice;
+  *can_access = device != peer && have_direct_path(gpu_at(device), gpu_at(peer)) ? 1 : 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* data) {
+  return in_context([&] { *handle = export_memory(data); });
+}
+
+cudaError_t cudaIpcOpenMemHandle(void** data, cudaIpcMemHandle_t handle, unsigned flags) {
+  cudaError_t outcome = cudaSuccess;
+  const cudaError_t status = in_context([&] {
+    require(flags == cudaIpcMemLazyEnablePeerAccess, "the flags must be cudaIpcMemLazyEnablePeerAccess");
+    outcome = import_memory(handle, data);
+  });
+  return status == cudaSuccess ? outcome : status;
+}
+
+cudaError_t cudaIpcCloseMemHandle(void* data) {
+  return in_context([&] {
+    scheduler().drain();
+    unmap_shared(data);
+  });
 }
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
