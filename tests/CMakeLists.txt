@@ -21,6 +21,7 @@ add_subdirectory(device)
 add_subdirectory(mpi)
 
 add_subdirectory(bench)
+add_subdirectory(hpl-mxp)
 add_subdirectory(peers)
 
 add_subdirectory(sandbox)

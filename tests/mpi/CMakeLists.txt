@@ -9,6 +9,7 @@ set(environment
   OMPI_MCA_ras=^slurm OMPI_MCA_plm=isolated OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_oob_tcp_if_include=lo
   OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
   OMPI_MCA_mpi_yield_when_idle=1 GTEST_BRIEF=1)
+set(SHAKEDOWN_MPI_TEST_ENVIRONMENT ${environment} PARENT_SCOPE)
 set(program $<TARGET_FILE:mpi_test>)
 # Five ranks that take themselves to be on two nodes, with the first node's ranks apart.
 set(on_two_nodes ${MPIEXEC_EXECUTABLE} -n 1 env SLURMD_NODENAME=a ${program} : -n 2 env SLURMD_NODENAME=b ${program} :
