@@ -45,8 +45,9 @@ Problem choose_problem(const Settings& settings, const Resources& resources, con
   const auto percent = static_cast<double>(settings.memory_percent.value_or(resources.on_real_gpu ? 85 : 3));
   Problem problem = problem_of(
       settings.n.value_or(std::max<std::int64_t>(largest_n(problem_of, resources.memory_bytes * percent / 100), 1)));
-  // Whole blocks, which also make like nodes agree on N when their memory differs a little.
-  if (!settings.n && problem.n > problem.block) problem.n -= problem.n % problem.block;
+  // A round size, so that like nodes agree on it even when their memory differs a little.
+  constexpr std::int64_t kRoundSize = 512;
+  if (!settings.n && problem.n > kRoundSize) problem.n -= problem.n % kRoundSize;
   if (resources.memory_bytes > 0 && problem.memory_bytes() > usable_bytes) refuse(problem);
   return problem;
 }

@@ -237,8 +237,8 @@ TEST(Settings, DefaultsFollowTheRanksAndTheMemory) {
   const Problem node = chosen("", {8, 85e9, true});
   EXPECT_EQ(node.grid, (mpi::GridShape{2, 4}));
   EXPECT_EQ(node.precision.name, "fp16");
-  EXPECT_EQ(node.n % node.block, 0);
-  EXPECT_NEAR(node.memory_bytes() / 85e9, 0.83, 0.02);
+  EXPECT_EQ(node.n % 512, 0);
+  EXPECT_NEAR(node.memory_bytes() / 85e9, 0.84, 0.01);
   EXPECT_EQ(chosen("", {7, 1e9, false}).grid, (mpi::GridShape{1, 7}));
   EXPECT_LE(2 * chosen("--n 12000", {2, 1e10, false}).memory_bytes(), 4.5 * 12000 * 12000 + 64e6);
 }
