@@ -41,12 +41,12 @@ constexpr auto kSignatures = std::to_array<Signature>({
 
     {"pcie_aer", "corrected", "% @: <AER:~>PCIe Bus Error: severity=Correct"},
     {"pcie_aer", "nonfatal", "% @: <AER:~>PCIe Bus Error: severity=Uncorrect% (Non-Fatal)"},
-    {"pcie_aer", "fatal", "% @: <AER:~>PCIe Bus Error: severity=Uncorrect% (Fatal)"},
+    {"pcie_aer", "severe", "% @: <AER:~>PCIe Bus Error: severity=Uncorrect% (Fatal)"},
     {"pcie_aer", "corrected", "% @: AER: <Multiple >Correct% error <message >received"},
     {"pcie_aer", "nonfatal", "% @: AER: <Multiple >Uncorrect% (Non-Fatal) error <message >received"},
-    {"pcie_aer", "fatal", "% @: AER: <Multiple >Uncorrect% (Fatal) error <message >received"},
-    {"pcie_aer", "fatal", "% @: DPC: containment event"},
-    {"pcie_aer", "fatal", "% @: AER: <D><d>evice recovery failed"},
+    {"pcie_aer", "severe", "% @: AER: <Multiple >Uncorrect% (Fatal) error <message >received"},
+    {"pcie_aer", "severe", "% @: DPC: containment event"},
+    {"pcie_aer", "severe", "% @: AER: <D><d>evice recovery failed"},
     {"pcie_aer", "reported", "% @: <AER: >aer_status: 0x$"},
 
     {"nvme", "reset", "nvme nvme#: I/O <tag ># <(%) ><opcode 0x$ ><(% Cmd) ><(%) >QID # timeout, reset controller"},
