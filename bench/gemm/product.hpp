@@ -1,53 +1,42 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <optional>
 #include <string>
-#include <vector>
 
-#include "bench/gemm/problem.hpp"
-#include "device/device.hpp"
+#include "bench/gemm/dispatch.hpp"
+#include "bench/gemm/rates.hpp"
 
 namespace shakedown::bench::gemm {
 
-struct Rates {
-  /// All the work over all its time, in FLOP/s. A median would hide a device that stalls or throttles now and then.
-  double overall = 0;
-  std::vector<double> by_batch;
-};
-
-/// One problem, ready to be repeated on a device. A wrong answer throws WrongAnswer.
+/// One problem, ready to be repeated on a device. A wrong answer throws WrongAnswer: the first is checked against
+/// checksums, and the last of every batch must have the same bits.
 class Product {
  public:
-  /// Allocates, plans, and checks the first answer against checksums.
-  Product(device::Device& device, const Problem& problem);
+  /// Allocates and fills the operands.
+  Product(Stopwatch& stopwatch, const Problem& problem);
 
+  /// Plans, and checks the first answer. Without a `candidate` of the library's, it uses the fastest.
+  /// False when there is no such candidate.
+  bool start(std::optional<std::size_t> candidate = {});
   /// Repeats the product for `duration_s`, in `least_batches` or more.
-  /// The last answer of each batch must have the same bits as the first answer.
   Rates repeat(double duration_s, std::int64_t least_batches);
+  /// The published MAMF's batch, or as much of it as fits in `longest_s`.
+  TimedWork burst(double longest_s);
+  /// Checks every element of an exact product, while the device is still hot. Nothing can be timed afterwards.
+  void finish();
 
-  [[nodiscard]] std::string algorithm() const { return plan_->description(); }
+  [[nodiscard]] const std::string& algorithm() const { return dispatch_.description; }
 
  private:
-  void check_checksums();
-  void spoil_answer();
-  /// Seconds on the device's clock.
-  double time_batch(std::int64_t products);
-  void check_answer_is_unchanged();
+  TimedWork run(const Batch& batch);
 
-  device::Device& device_;
-  Problem problem_;
-  std::unique_ptr<device::Stream> stream_;
-  std::unique_ptr<device::Event> start_;
-  std::unique_ptr<device::Event> end_;
-  device::Buffer a_;
-  device::Buffer b_;
-  device::Buffer c_;
-  device::Buffer first_answer_;
-  device::Buffer differences_;
-  device::Gemm gemm_;
-  std::unique_ptr<device::GemmPlan> plan_;
-  /// On the host's clock, in the latest batch.
+  Stopwatch& stopwatch_;
+  double flop_;
+  bool is_grouped_;
+  Operands operands_;
+  Dispatch dispatch_;
+  /// On the host's clock, with its flush, in the latest batch.
   double product_s_ = 0;
 };
 

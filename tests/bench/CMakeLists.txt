@@ -9,7 +9,7 @@ set_target_properties(bench_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT
 
 shakedown_test(bench
   SOURCES launch.cpp logic_test.cpp device_test.cpp hpl_mxp_test.cpp io_test.cpp
-  USES bench_collectives bench_gemm bench_io)
+  USES bench_collectives bench_io)
 add_dependencies(bench_test bench_faults shakedown-collectives shakedown-gemm shakedown-hpl-mxp shakedown-io)
 if(TARGET backend-cuda-simulated)
   add_dependencies(bench_test backend-cuda-simulated)
@@ -18,3 +18,11 @@ endif()
 set(real_gpu SHAKEDOWN_TEST_BACKEND=cuda SHAKEDOWN_CUDA_BACKEND=${PROJECT_BINARY_DIR}/${SHAKEDOWN_LIB_DIR}/backend-cuda.so)
 add_test(NAME bench_gpu COMMAND bench_test --gtest_filter=Benchmarks/OnDevice.*)
 set_tests_properties(bench_gpu PROPERTIES TIMEOUT 600 ENVIRONMENT "${real_gpu}" LABELS gpu RESOURCE_LOCK gpu)
+
+shakedown_test(gemm SOURCES launch.cpp gemm_test.cpp USES bench_gemm)
+add_dependencies(gemm_test shakedown-gemm)
+if(TARGET backend-cuda-simulated)
+  add_dependencies(gemm_test backend-cuda-simulated)
+endif()
+add_test(NAME gemm_gpu COMMAND gemm_test --gtest_filter=Devices/GemmOn.*)
+set_tests_properties(gemm_gpu PROPERTIES TIMEOUT 1200 ENVIRONMENT "${real_gpu}" LABELS gpu RESOURCE_LOCK gpu)

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "bench/collectives/settings.hpp"
-#include "bench/gemm/problem.hpp"
 #include "bench/harness/output.hpp"
 #include "bench/io/block_order.hpp"
 #include "bench/io/file_system.hpp"
@@ -104,21 +103,6 @@ TEST(Table, JoinsMetricsAndMarksWhatIsSimulated) {
   EXPECT_EQ(join(split_words(split_lines(text).back()), " "), "8 n[1-2] 2 µs 4 MB/s - pass (simulated)");
   busbw.reason = "\x1b[2J";
   EXPECT_THAT(split_lines(table.render({busbw})), ElementsAre(HasSubstr("\\x1b[2J")));
-}
-
-TEST(Gemm, ShapesAreMByNByK) {
-  EXPECT_EQ(gemm::parse_shape("2X3x4"), (gemm::Shape{.m = 2, .n = 3, .k = 4}));
-  for (const char* text : {"", "8", "8x8", "8x8x8x8", "8x0x8", "8x-1x8", "8x8x8x", "1x1x99999999999"}) {
-    EXPECT_THAT(error_from([&] { gemm::parse_shape(text); }), HasSubstr("is not a shape")) << text;
-  }
-  EXPECT_EQ((gemm::Problem{.shape = {2, 3, 4}}.flop()), 48);
-}
-
-TEST(Gemm, TheToleranceIsSmallBesideOneElement) {
-  const gemm::Shape shape{8192, 8192, 8192};
-  const double typical_element = std::sqrt(8192);
-  EXPECT_LT((gemm::Problem{device::DataType::kFp32, shape}.checksum_tolerance()), 0.01 * typical_element);
-  EXPECT_LT((gemm::Problem{device::DataType::kBf16, shape}.checksum_tolerance()), 2.5 * typical_element);
 }
 
 TEST(Collectives, RoundSizesAsNcclTestsDoes) {

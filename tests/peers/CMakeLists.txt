@@ -2,7 +2,7 @@ if(NOT TARGET shakedown_mpi)
   return()
 endif()
 
-# Plain library calls that share no code with the benchmarks, for scripts/compare-peers.
+# Plain library calls that share no timed code with the benchmarks, for scripts/compare-peers.
 function(shakedown_peer name library)
   add_executable(${name} ${name}.cpp)
   shakedown_configure(${name})

@@ -1,4 +1,5 @@
-// direct_sgemm N THREADS SECONDS prints the FLOP/s of cblas_sgemm on N x N matrices.
+// direct_sgemm N THREADS SECONDS [CACHE] prints the FLOP/s of cblas_sgemm on N x N matrices. When CACHE is `flushed`,
+// they are evicted from the caches before each product, untimed.
 
 #include <cblas.h>
 
@@ -10,10 +11,12 @@
 #include <string>
 #include <vector>
 
+#include "bench/gemm/evict.hpp"
+
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments.size() != 3) {
-    std::cerr << "usage: direct_sgemm N THREADS SECONDS\n";
+  if (arguments.size() != 3 && arguments.size() != 4) {
+    std::cerr << "usage: direct_sgemm N THREADS SECONDS [flushed|warm]\n";
     return 2;
   }
   const int n = std::stoi(arguments[0]);
@@ -30,6 +33,10 @@ int main(int argc, char** argv) {
   const auto time_products_s = [&](double total_s) {
     std::vector<double> times_s;
     do {
+      for (const auto* matrix : {&a, &b, &c}) {
+        if (arguments.back() == "flushed")
+          shakedown::bench::gemm::evict_from_cpu(matrix->data(), matrix->size() * sizeof(float));
+      }
       const auto start = std::chrono::steady_clock::now();
       cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, n, n, n, 1, a.data(), n, b.data(), n, 0, c.data(), n);
       times_s.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());

@@ -21,7 +21,11 @@ struct FillNormal {
 
   [[nodiscard]] std::int64_t size() const { return target.count; }
   SHAKEDOWN_HOST_DEVICE void operator()(std::int64_t index) const {
-    store(target.data, target.type, index, deviation * random_normal(seed, index));
+    const float value = deviation * random_normal(seed, index);
+    if (target.type != DataType::kFp64) return store(target.data, target.type, index, value);
+    // A float would leave half of a double's digits zero, and so half of its multiplier idle.
+    constexpr double kNearlyOne = 1.0000000123456789;
+    store(target.data, target.type, index, value * kNearlyOne);
   }
 };
 
