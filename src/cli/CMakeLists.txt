@@ -1,4 +1,4 @@
 shakedown_program(shakedown
   SOURCES cancel.cpp conclude.cpp internal.cpp job.cpp main.cpp next_round.cpp report.cpp resume.cpp retest.cpp run.cpp
-          status.cpp
-  USES core options node run slurm suite collector judge report)
+          status.cpp health.cpp watch.cpp
+  USES core options node run slurm suite collector judge report guard)

@@ -19,6 +19,8 @@ std::vector<Subcommand> subcommands() {
       resume_subcommand(),  //
       retest_subcommand(),  //
       job_subcommand(),     //
+      health_subcommand(),  //
+      watch_subcommand(),   //
       internal_subcommand(),
   };
 }

@@ -27,6 +27,8 @@ Subcommand cancel_subcommand();
 Subcommand resume_subcommand();
 Subcommand retest_subcommand();
 Subcommand job_subcommand();
+Subcommand health_subcommand();
+Subcommand watch_subcommand();
 Subcommand internal_subcommand();
 
 }  // namespace shakedown::cli

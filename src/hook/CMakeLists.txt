@@ -2,5 +2,5 @@ shakedown_library(hook
   SOURCES describe.cpp follower.cpp gres_order.cpp job_hooks.cpp publisher.cpp slurm_files.cpp spool.cpp
           trusted_folder.cpp workers.cpp
   USES core node)
-shakedown_program(shakedown-hook SOURCES main.cpp USES hook)
+shakedown_program(shakedown-hook SOURCES main.cpp USES hook guard)
 target_link_options(shakedown-hook PRIVATE LINKER:-z,relro,-z,now)

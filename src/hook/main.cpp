@@ -11,6 +11,7 @@
 #include "core/install_paths.hpp"
 #include "core/process.hpp"
 #include "core/records.hpp"
+#include "health/guard/hooks.hpp"
 #include "hook/describe.hpp"
 #include "hook/follower.hpp"
 #include "hook/job_hooks.hpp"
@@ -28,6 +29,12 @@ Keeps a node's job records. The SPANK plugin runs it; see docs/plugin.md.
   follow                     credit running jobs with their events, until none is left
   publish                    copy waiting records to records_dir
   describe --gpus LIST       print the hardware that Slurm's GPU numbers LIST stand for, or "none"
+
+It also serves the node guard's scripts; see docs/guard.md.
+
+  guard-prolog --job ID --uid UID  exits with 75 when the prolog has to fail
+  guard-epilog --job ID --uid UID
+  guard-check                      for the HealthCheckProgram
 )";
 
 class Options {
@@ -103,8 +110,28 @@ ExitStatus print_hardware(const Strings& words) {
   return kExitGood;
 }
 
-ExitStatus run(const Strings& words) {
+int run_guard(const Strings& words) {
+  const bool is_for_a_job = words[0] != "guard-check";
+  const Options options(words, is_for_a_job ? Strings{"--job", "--uid"} : Strings());
+  health::Guard guard(options.config_file(), this_node_name());
+  try {
+    if (!is_for_a_job) {
+      health::guard_health_check(guard);
+      return kExitGood;
+    }
+    const health::JobOnPart job{std::to_string(options.id("--job")), std::to_string(options.id("--uid"))};
+    if (words[0] == "guard-prolog") return health::guard_prolog(guard, job) ? int{kExitGood} : health::kExitRefused;
+    health::guard_epilog(guard, job);
+    return kExitGood;
+  } catch (const RunError& error) {
+    guard.files.log(fmt::format("{}: {}", words[0], error.what()));
+    throw;
+  }
+}
+
+int run(const Strings& words) {
   const std::string command = words.empty() ? "" : words[0];
+  if (command == "guard-prolog" || command == "guard-epilog" || command == "guard-check") return run_guard(words);
   if (command == "prolog") return run_job_hook(words, run_prolog);
   if (command == "epilog") return run_job_hook(words, run_epilog);
   if (command == kFollower) return run_follower(words);

@@ -160,22 +160,28 @@ create_links() {
   for plugins in "$UNPACKED_DIR"/usr/lib/*/slurm-wlm; do ln -s "$plugins" "$dir/links/plugins"; done
 }
 
+readonly PLUGIN=lib/shakedown/spank_shakedown.so
+
+choose_plugin() {
+  has_plugin=$wants_plugin
+  if $wants_plugin && [[ ! -e $build_dir/$PLUGIN || ! -x $build_dir/bin/shakedown-hook ]]; then
+    note "the plugin is not built in $build_dir, so it is left out"
+    has_plugin=false
+  fi
+}
+
 write_shakedown_conf() {
-  local plugin=lib/shakedown/spank_shakedown.so
   : >"$dir/plugstack.conf"
   {
     # Real GPUs log their faults to the machine's own kernel log.
     [[ $gpu_mode == real ]] || echo "kernel_log = \"$home/nodes/%n/kmsg\""
+    [[ $gpu_mode == real ]] || echo "system_root = \"$home/nodes/%n/root\""
     [[ $gpu_mode != none ]] || echo "nvml_library = \"$home/links/no-nvml\""
     [[ $gpu_mode != simulated ]] || echo "nvml_library = \"$home/links/build/standins/libnvidia-ml.so.1\""
   } >"$dir/shakedown.toml"
 
-  $wants_plugin || return 0
-  if [[ ! -e $build_dir/$plugin || ! -x $build_dir/bin/shakedown-hook ]]; then
-    note "the plugin is not built in $build_dir, so it is left out"
-    return
-  fi
-  echo "optional $home/links/build/$plugin config=$home/shakedown.toml" >"$dir/plugstack.conf"
+  $has_plugin || return 0
+  echo "optional $home/links/build/$PLUGIN config=$home/shakedown.toml" >"$dir/plugstack.conf"
   cat >>"$dir/shakedown.toml" <<END
 records_dir = "$home/records"
 spool_dir = "$home/nodes/%n/shakedown"
@@ -188,6 +194,7 @@ write_hooks() {
   for hook in prolog epilog health; do
     cat >"$dir/hooks/$hook" <<END
 #!/bin/bash
+$(guard_hook_line "$hook")
 for hook in $home/$hook.d/*; do
   [[ -f \$hook && -x \$hook ]] || continue
   (source $home/environment && exec "\$hook") || exit

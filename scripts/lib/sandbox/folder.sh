@@ -6,11 +6,11 @@
 #   id    fifteen digits that follow from dir, so that `down` works even after the folder was deleted
 
 readonly NODES=(n1 n2 n3 n4)
-readonly SETTINGS=(dir home isolated address first_port gpu_mode build_dir slurm_bin slurmd slurmstepd)
+readonly SETTINGS=(dir home isolated address first_port gpu_mode guard_mode build_dir slurm_bin slurmd slurmstepd)
 # What a new `up` replaces, and what it keeps.
 readonly STATE_ENTRIES=(sandbox.settings {slurm,slurmdbd,gres,cgroup,topology,plugstack}.conf shakedown.toml
   hosts environment hooks links private run log controller nodes local records tmp)
-readonly HOOK_FOLDERS=({prolog,epilog,health}.d)
+readonly HOOK_FOLDERS=({prolog,epilog,health,repair}.d)
 # A socket's path holds 107 bytes, and Slurm's longest, in a node's spool folder, adds about 55 to ours.
 readonly LONGEST_HOME=50
 

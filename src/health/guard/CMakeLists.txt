@@ -1,0 +1,32 @@
+shakedown_library(health_state SOURCES state.cpp USES core policy)
+
+# The hook links this, so it must not lead to libslurm, libcurl or libibverbs.
+shakedown_library(guard
+  SOURCES decide.cpp drain_reason.cpp evidence.cpp hooks.cpp intake.cpp ladder.cpp node_files.cpp overview.cpp
+          reconcile.cpp settings.cpp shared_folder.cpp slurm_scheduler.cpp this_machine.cpp
+  USES core node policy health_state hook)
+
+if(TARGET shakedown_checks)
+  shakedown_program(shakedown-guard
+    SOURCES workers/main.cpp workers/verify.cpp workers/watch.cpp workers/workers.cpp
+    USES guard checks)
+endif()
+
+# The scripts find the programs relative to themselves, so the build tree has copies and not links.
+foreach(script prolog epilog healthcheck lib/slurm-hook.sh)
+  configure_file(${PROJECT_SOURCE_DIR}/scripts/${script} ${PROJECT_BINARY_DIR}/${SHAKEDOWN_SHARE_DIR}/scripts/${script} COPYONLY)
+endforeach()
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${SHAKEDOWN_SHARE_DIR}/scripts DESTINATION ${SHAKEDOWN_SHARE_DIR} USE_SOURCE_PERMISSIONS)
+
+# The library must be the one that belongs to the headers, which are the plugin's.
+find_path(SHAKEDOWN_SPANK_INCLUDE_DIR slurm/spank.h HINTS ${PROJECT_SOURCE_DIR}/.deps/include)
+if(SHAKEDOWN_SPANK_INCLUDE_DIR AND EXISTS ${SHAKEDOWN_SPANK_INCLUDE_DIR}/slurm/slurm.h)
+  find_library(SHAKEDOWN_SLURM_LIBRARY slurm HINTS ${SHAKEDOWN_SPANK_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
+endif()
+if(SHAKEDOWN_SLURM_LIBRARY)
+  shakedown_program(shakedown-slurm SOURCES libslurm/main.cpp USES core LINKS ${SHAKEDOWN_SLURM_LIBRARY})
+  target_include_directories(shakedown-slurm SYSTEM PRIVATE ${SHAKEDOWN_SPANK_INCLUDE_DIR})
+else()
+  shakedown_leave_out("draining and repair"
+    "slurm/slurm.h or libslurm.so was not found, so the node guard can only observe; install Slurm's development package")
+endif()

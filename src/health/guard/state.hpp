@@ -95,8 +95,8 @@ struct JournalEntry {
   /// Counts up from 1 on each node.
   std::int64_t id = 0;
   double time_unix_s = 0;
-  /// "drain", "resume", "reserve", "submit", "unreserve", "reset_gpu", "reboot", "replace", "refuse", "hasten",
-  /// "release", "quarantine", or "return" when an outage has ended.
+  /// "drain", "resume", "reserve", "submit", "unreserve", "reset_gpu", "reboot", "replace", "refuse",
+  /// "verify" for a verification's outcome, "release", "quarantine", or "return" when an outage has ended.
   std::string action;
   std::string detail;
   /// Why Slurm refused it or did not answer.
@@ -152,6 +152,8 @@ struct HealthState {
   std::string checks_memory;
   std::vector<GpuState> gpus;
   double gpus_unix_s = 0;
+  /// The last multi-node NVLink domain that the GPUs named, which broken ones may no longer do.
+  std::string nvlink_domain;
 
   Phase phase = Phase::kInService;
   /// What the guard is doing or waiting for, or in mode `observe` what it would do. One line.
@@ -173,6 +175,19 @@ struct HealthState {
   bool operator==(const HealthState&) const = default;
 };
 
+/// What `shakedown health` asks of a node.
+struct Order {
+  /// Unique, and in the order of time.
+  std::string id;
+  /// "release" or "quarantine".
+  std::string action;
+  double time_unix_s = 0;
+  std::string user;
+  std::string reason;
+  /// A released node returns without a verification.
+  bool unverified = false;
+};
+
 /// "off", "observe", "drain", "repair".
 std::string_view mode_name(Mode mode);
 /// "in_service", "would_drain", and so on.
@@ -184,6 +199,10 @@ std::string_view progress_name(Progress progress);
 std::string to_json_line(const HealthState& state);
 /// Throws InputError, naming `source_name`, when the text is damaged or has a newer schema.
 HealthState parse_health_state(std::string_view text, const std::string& source_name);
+
+/// The same for an order, of type "health_order".
+std::string to_json_line(const Order& order);
+Order parse_order(std::string_view text, const std::string& source_name);
 
 /// Adds an entry to the journal, which keeps the latest hundred.
 void add_to_journal(HealthState& state, double time_unix_s, std::string action, std::string detail);

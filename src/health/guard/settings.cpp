@@ -1,0 +1,137 @@
+#include "health/guard/settings.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.hpp"
+
+namespace shakedown::health {
+namespace {
+
+Strings mode_names() { return {"off", "observe", "drain", "repair"}; }
+
+Mode mode_named(const std::string& name) {
+  const Strings names = mode_names();
+  return static_cast<Mode>(std::ranges::find(names, to_lower(name)) - names.begin());
+}
+
+NodeSet read_nodes(const TomlTable& table, const std::string& key) {
+  const std::string hostlist = table.text(key).value_or("");
+  try {
+    return hostlist.empty() ? NodeSet() : expand_hostlist(hostlist);
+  } catch (const InputError& error) {
+    table.refuse(key, error.what());
+  }
+}
+
+Mode read_mode(const TomlTable& health, const std::string& node) {
+  Mode mode = mode_named(health.choice("mode", mode_names()).value_or("observe"));
+  const TomlTable sets = health.table("modes");
+  sets.allow_only(mode_names());
+  NodeSet seen;
+  for (const std::string& name : sets.keys()) {
+    const NodeSet nodes = read_nodes(sets, name);
+    if (const NodeSet twice = seen & nodes; !twice.empty()) {
+      sets.refuse(name, fmt::format("{} cannot have two modes", compress_hostlist(twice)));
+    }
+    if (nodes.contains(node)) mode = mode_named(name);
+    seen = seen | nodes;
+  }
+  return mode;
+}
+
+void read_count(const TomlTable& health, const std::string& key, int& count) {
+  const std::int64_t value = health.integer(key).value_or(count);
+  if (value < 0 || value > 1000) health.refuse(key, fmt::format("'{}' must be from 0 to 1000", key));
+  count = static_cast<int>(value);
+}
+
+void read_duration(const TomlTable& health, const std::string& key, double least_s, double& seconds) {
+  constexpr double kYearS = 366 * 24 * 3600.0;
+  seconds = health.duration_s(key).value_or(seconds);
+  if (!(seconds >= least_s && seconds <= kYearS)) {
+    health.refuse(key, fmt::format("'{}' must be from {} s to a year", key, least_s));
+  }
+}
+
+void read_cap(const TomlTable& health, const std::string& key, Cap& cap) {
+  if (!health.has(key)) return;
+  std::string text;
+  try {
+    text = std::to_string(health.integer(key).value());
+  } catch (const InputError&) {
+    text = trim(health.required_text(key));
+  }
+  const double percent = text.ends_with('%') ? parse_real(trim(text.substr(0, text.size() - 1))).value_or(-1) : -1;
+  const std::int64_t nodes = parse_integer(text).value_or(-1);
+  if (percent >= 0 && percent <= 100) {
+    cap = {.percent = percent};
+  } else if (nodes >= 0) {
+    cap = {.nodes = static_cast<std::size_t>(nodes)};
+  } else {
+    health.refuse(key, fmt::format("'{}' must be a number of nodes, or a share such as \"10%\"", key));
+  }
+}
+
+void read_command(const TomlTable& health, const std::string& key, Strings& command) {
+  if (!health.has(key)) return;
+  command = health.texts(key);
+  if (command.empty()) return;
+  const std::string& program = command.front();
+  if (program.empty() || (!program.starts_with('/') && program.find_first_of("/ ") != std::string::npos)) {
+    health.refuse(key, fmt::format("'{}' runs without a shell: give a program's name or full path, and then each "
+                                   "argument as a word of its own",
+                                   key));
+  }
+}
+
+}  // namespace
+
+std::size_t Cap::in_cluster_of(std::size_t cluster_nodes) const {
+  return std::max(nodes, static_cast<std::size_t>(std::ceil(static_cast<double>(cluster_nodes) * percent / 100)));
+}
+
+Settings parse_settings(const TomlTable& site, const std::string& node) {
+  const TomlTable health = site.table("health");
+  // The switch must work whatever else is wrong.
+  if (!health.boolean("enabled").value_or(true)) return {.mode = Mode::kOff};
+  health.allow_only(split_words(
+      "enabled mode modes max_drained max_drained_fatal hold_after_boot boot_grace stale_after poll_interval "
+      "slurm_deadline slurm_conf repair_window max_resets max_reboots max_replacements reset_command reboot_command "
+      "replace_command spares repair_deadline verify_command verify_each_gpu verify_deadline verify_partition "
+      "verify_account verify_qos"));
+  Settings settings{.mode = read_mode(health, node)};
+  read_cap(health, "max_drained", settings.max_drained);
+  read_cap(health, "max_drained_fatal", settings.max_drained_fatal);
+  settings.hold_after_boot = health.boolean("hold_after_boot").value_or(settings.hold_after_boot);
+  read_duration(health, "boot_grace", 0, settings.boot_grace_s);
+  read_duration(health, "stale_after", 1, settings.stale_after_s);
+  read_duration(health, "poll_interval", 0.1, settings.poll_s);
+  read_duration(health, "slurm_deadline", 0.1, settings.slurm_deadline_s);
+  if (const auto path = health.text("slurm_conf")) {
+    if (!path->starts_with('/')) health.refuse("slurm_conf", "'slurm_conf' must be a full path, starting with /");
+    settings.slurm_conf = replace_all(*path, "%n", node);
+  }
+
+  read_duration(health, "repair_window", 1, settings.repair_window_s);
+  read_count(health, "max_resets", settings.max_resets);
+  read_count(health, "max_reboots", settings.max_reboots);
+  read_count(health, "max_replacements", settings.max_replacements);
+  read_command(health, "reset_command", settings.reset_command);
+  read_command(health, "reboot_command", settings.reboot_command);
+  read_command(health, "replace_command", settings.replace_command);
+  settings.spares = read_nodes(health, "spares");
+  read_duration(health, "repair_deadline", 1, settings.repair_deadline_s);
+
+  if (health.has("verify_command")) read_command(health, "verify_command", settings.verify_command.emplace());
+  settings.verify_each_gpu = health.boolean("verify_each_gpu").value_or(settings.verify_each_gpu);
+  read_duration(health, "verify_deadline", 1, settings.verify_deadline_s);
+  settings.verify_partition = health.text("verify_partition").value_or("");
+  settings.verify_account = health.text("verify_account").value_or("");
+  settings.verify_qos = health.text("verify_qos").value_or("");
+  return settings;
+}
+
+}  // namespace shakedown::health

@@ -1,0 +1,147 @@
+#include "health/guard/workers/workers.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.hpp"
+#include "core/time.hpp"
+#include "health/guard/decide.hpp"
+#include "health/guard/evidence.hpp"
+#include "health/guard/ladder.hpp"
+#include "health/guard/shared_folder.hpp"
+#include "health/guard/slurm_scheduler.hpp"
+#include "health/guard/this_machine.hpp"
+#include "hook/spool.hpp"
+#include "node/nvml_events.hpp"
+
+namespace shakedown::health {
+namespace {
+
+constexpr double kListenS = 1;
+constexpr double kListenerPauseS = 0.2;
+constexpr double kClearGpusWithinS = 60;
+constexpr double kLeastCheckIntervalS = 1;
+constexpr int kMostPasses = 20;
+
+bool is_idle(const Guard& guard) {
+  const auto jobs = guard.files.jobs();
+  return jobs && jobs->empty() && hook::Spool(guard.site.spool_dir).running().empty();
+}
+
+Path slurm_conf_of(const Guard& guard, const Settings& settings) {
+  const Environment environment = guard_environment(guard.node, settings);
+  return environment.contains("SLURM_CONF") ? environment.at("SLURM_CONF") : "/etc/slurm/slurm.conf";
+}
+
+// Whoever changed the state meanwhile found the role taken, and started nobody.
+void until_current(Guard& guard, const char* role, const std::function<void(const HealthState&)>& pass) {
+  std::int64_t passed_revision = -1;
+  for (int passes = 0; passes < kMostPasses; ++passes) {
+    const HealthState state = guard.files.read();
+    if (state.revision == passed_revision || state.revision == 0) return;
+    const FileDescriptor lock = guard.files.lock(role);
+    if (!lock.is_open()) return;
+    pass(state);
+    passed_revision = state.revision;
+  }
+}
+
+}  // namespace
+
+CheckResults run_round(Guard& guard, const Rules& rules, Occasion occasion) {
+  const CheckRequest request{
+      .node = guard.node,
+      .site = guard.site,
+      .config_file = guard.config_file,
+      .slurm_conf = slurm_conf_of(guard, rules.settings),
+      .occasion = occasion,
+      .is_idle = [config_file = guard.config_file, node = guard.node] { return is_idle(Guard(config_file, node)); },
+      .memory = guard.files.read().checks_memory};
+  const double began_unix_s = unix_time_s();
+  // The signal ends this process, and its results go stale. A slow checker is not a broken node.
+  ::alarm(static_cast<unsigned>(std::ceil(checks_deadline_s(request))) + 30);
+  CheckRun run = run_checks(request);
+  ::alarm(0);
+  guard.files.update([&](HealthState& state) {
+    take_round(state, {run.results, began_unix_s, occasion != Occasion::kRoutine}, rules.policy);
+    state.checks_memory = std::move(run.memory);
+    state.next_check_unix_s = std::max(run.next_due_unix_s, unix_time_s() + kLeastCheckIntervalS);
+    if (!run.gpus) return;
+    state.gpus = std::move(*run.gpus);
+    state.gpus_unix_s = began_unix_s;
+    if (std::string domain = shared_nvlink_domain(state.gpus); !domain.empty()) state.nvlink_domain = std::move(domain);
+  });
+  return run.results;
+}
+
+void check_node(Guard& guard) {
+  FileDescriptor lock = guard.files.lock(kChecker);
+  const std::optional<Rules> rules = lock.is_open() ? refresh(guard) : std::nullopt;
+  if (!rules) return;
+  run_round(guard, *rules,
+            wants_all_checks(guard.files.read(), unix_time_s()) ? Occasion::kEverything : Occasion::kRoutine);
+  lock.close();
+  wake_watcher(guard);
+}
+
+void listen_to_nvml(Guard& guard) {
+  const FileDescriptor lock = guard.files.lock(kListener);
+  if (!lock.is_open() || guard.files.is_locked(kRepairer)) return;
+  const pid_t watcher = ::getppid();
+  node::NvmlEvents source(guard.site.nvml_library, guard.site.system_root);
+  while (::getppid() == watcher && !guard.files.is_locked(kRepairer)) {
+    const std::vector<KernelEvent> events = source.wait(kListenS);
+    if (events.empty()) continue;
+    const std::optional<Rules> rules = refresh(guard);
+    if (!rules) return;
+    if (take_nvml_events(guard, events, source.is_simulated(), rules->policy)) {
+      wake_watcher(guard);
+    } else {
+      sleep_for_s(kListenerPauseS);
+    }
+  }
+}
+
+void repair_node(Guard& guard) {
+  FileDescriptor lock = guard.files.lock(kRepairer);
+  if (!lock.is_open()) return;
+  {
+    // A GPU that our own processes hold open cannot be reset. If they are stuck in it, the reboot is next.
+    const FileDescriptor no_listener = guard.files.lock(kListener, 5 * kListenS);
+    const FileDescriptor no_checker = guard.files.lock(kChecker, kClearGpusWithinS);
+    const std::optional<Rules> rules = refresh(guard);
+    if (!rules) return;
+    SlurmScheduler scheduler(guard.node, guard.config_file, rules->settings);
+    ThisMachine machine(guard, *rules);
+    carry_out_repair(guard.files, scheduler, machine);
+  }
+  lock.close();
+  wake_watcher(guard);
+}
+
+void publish_state(Guard& guard) {
+  if (!guard.site.records_dir) return;
+  const Path& records_dir = *guard.site.records_dir;
+  until_current(guard, kPublisher, [&](const HealthState& state) {
+    publish(records_dir, state);
+    const bool off = is_switched_off(records_dir);
+    const std::vector<Order> orders = waiting_orders(records_dir, guard.node);
+    if (orders.empty() && off == state.switched_off) return;
+    guard.files.update([&](HealthState& stored) {
+      stored.switched_off = off;
+      for (const Order& order : orders) take_order(stored, order, unix_time_s());
+    });
+    if (!guard.files.is_durable()) return;
+    refresh(guard);
+    wake_watcher(guard);
+    for (const Order& order : orders) remove_order(records_dir, guard.node, order);
+  });
+}
+
+void report_state(Guard& guard) {
+  until_current(guard, kReporter, [&](const HealthState& state) { std::ignore = state; });
+}
+
+}  // namespace shakedown::health
