@@ -14,7 +14,8 @@ endif()
 shakedown_library(node
   SOURCES binding.cpp deadline.cpp gpu_inventory.cpp identity.cpp job_events.cpp kernel_events.cpp kernel_log.cpp
           observer.cpp survey.cpp topology.cpp ${nvml_source}
-          rdma_ports.cpp sysfs.cpp
+          drives.cpp host.cpp mounts.cpp net_interfaces.cpp pci_devices.cpp processes.cpp rdma_ports.cpp sysfs.cpp
+          verbs_probe.cpp
   USES core
   LINKS PkgConfig::HWLOC ${CMAKE_DL_LIBS})
 if(SHAKEDOWN_NVML_INCLUDE_DIR)

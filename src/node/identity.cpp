@@ -9,6 +9,8 @@ namespace {
 
 std::string first_line(const Path& file) { return std::string(trim(try_read_file(file).value_or(""))); }
 
+}  // namespace
+
 bool is_gpu(const std::string& vendor, const std::string& pci_class) {
   constexpr std::string_view kNvidia = "0x10de";
   constexpr std::string_view kAmd = "0x1002";
@@ -16,8 +18,6 @@ bool is_gpu(const std::string& vendor, const std::string& pci_class) {
   // AMD's compute cards are "other display" or "accelerator"; its VGA devices are desktop and on-board graphics.
   return vendor == kAmd && (pci_class.starts_with("0x0380") || pci_class.starts_with("0x12"));
 }
-
-}  // namespace
 
 std::string boot_id() { return first_line("/proc/sys/kernel/random/boot_id"); }
 

@@ -11,6 +11,9 @@ namespace shakedown::node {
 /// Changes at each boot, and is the same for nodes that share one host. Empty when /proc does not say.
 std::string boot_id();
 
+/// Whether a device with these sysfs values is an NVIDIA GPU or an AMD compute GPU.
+bool is_gpu(const std::string& vendor, const std::string& pci_class);
+
 /// Whether sysfs shows an NVIDIA GPU or an AMD compute GPU, whatever their drivers say.
 bool has_gpu_hardware(const Path& pci_devices = "/sys/bus/pci/devices");
 

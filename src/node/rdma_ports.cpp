@@ -60,8 +60,9 @@ std::string find_netdev(const Path& device, const Path& port, int number) {
 Strings rdma_devices(const Path& root) { return names_in(root / "sys/class/infiniband"); }
 
 bool is_board_internal(const Path& root, const std::string& device) {
-  // The mark in the card's product data by which NVIDIA's fabric manager finds it.
-  return contains(read_attribute(device_folder(root, device) / "device/vpd"), "SW_MNG");
+  // The mark by which NVIDIA's fabric manager finds the card, and the words in its product name.
+  const std::string product_data = read_attribute(device_folder(root, device) / "device/vpd");
+  return contains(product_data, "SW_MNG") || contains(product_data, "mezz internal");
 }
 
 std::vector<RdmaPort> read_device_ports(const Path& root, const std::string& device, const RdmaDetail& detail) {

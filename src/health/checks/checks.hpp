@@ -34,13 +34,15 @@ struct CheckRequest {
   /// Whether no job is on the node; false when that is unknown. It is also polled, once a second, by the child that
   /// runs an idle-only command, in which no inherited descriptor is open.
   std::function<bool()> is_idle = [] { return false; };
+  /// Whether the guard asked for the latest reboot, which is then no surprise.
+  bool reboot_was_ordered = false;
   /// CheckRun::memory of the last pass, even from before a reboot. Empty or damaged text starts afresh.
   std::string memory;
 };
 
 struct CheckRun {
   /// Each check that ran, with a result for every part that it covers, or one kSkip where it does not apply. A part
-  /// that is no longer checked gets a last kSkip, which ends its fault. Checks that were not due are left out.
+  /// that failed and is no longer checked gets kSkips, which end its fault. Checks that were not due are left out.
   CheckResults results;
   /// Absent unless this pass asked NVML and got its answer.
   std::optional<std::vector<GpuState>> gpus;
@@ -54,6 +56,10 @@ struct CheckRun {
 /// else runs. All that can hang runs in forked children, so call it from a process with one thread. They keep their
 /// locks, and the node's baseline, in SPOOL/checks/.
 CheckRun run_checks(const CheckRequest& request);
+
+/// Whether a node that has rebooted or been repaired stays out for this result: a failure, or no knowledge of its GPUs
+/// or rails. A BMC that cannot be reached, or a command that cannot tell, keeps no node out.
+bool bars_service(const CheckResult& result);
 
 /// The time within which run_checks returns, whatever hangs.
 double checks_deadline_s(const CheckRequest& request);
