@@ -55,6 +55,7 @@ std::string Table::render(const std::vector<Result>& results) {
     widths_.assign(layout_.params.size() + 1, kParamWidth);
     widths_.resize(widths_.size() + layout_.metrics.size(), kMetricWidth);
     widths_.resize(lines.front().size(), letters_in("±100.0%"));
+    std::ranges::copy(layout_.least_widths, widths_.begin());
   }
   for (const std::vector<Result>& row : into_rows(results)) lines.push_back(cells(row));
 

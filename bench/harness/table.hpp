@@ -13,6 +13,8 @@ struct TableLayout {
   Strings params;
   /// A column each. The first is the headline, whose spread is shown.
   Strings metrics;
+  /// Of the first columns, where later rows are known to be wider than the first.
+  std::vector<std::size_t> least_widths;
 };
 
 /// Results for people, a few rows at a time as they are measured. Results about the same thing share a row.

@@ -88,7 +88,7 @@ Benchmark this_benchmark() {
               "devices of its node, and checks the data. A copy's bytes count once. Start one rank for each GPU.",
           .examples = {"--test gemv --test copy", "--test peer_write --size 1G --json"},
           .options = membw::declared_options(),
-          .table = {.params = {"test", "bytes"}, .metrics = {"bandwidth"}},
+          .table = {.params = {"test", "bytes"}, .metrics = {"bandwidth"}, .least_widths = {14, 10, 38}},
           .configure = [](const Options& options) -> Measure {
             return [settings = membw::read_settings(options)](Session& session) { membw::measure(session, settings); };
           }};

@@ -40,7 +40,14 @@ Findings check_events(const Evidence& evidence);
 std::vector<Series> compare_speeds(const Evidence& evidence, const std::vector<StandingResult>& results);
 Findings check_speeds(const Evidence& evidence, const std::vector<Series>& all_series);
 
+/// Slow links of GPUs, to the host and to each other. It marks the points of their series, which depend on each other.
+Findings check_links(const Evidence& evidence, const std::vector<StandingResult>& results,
+                     std::vector<Series>& all_series);
+
 Findings check_expected_values(const Evidence& evidence, const std::vector<Series>& all_series);
+
+/// Skips for what a device lacks, where its data sheet says otherwise or they are all that a node has.
+Findings check_lacks(const Evidence& evidence, const std::vector<StandingResult>& results);
 
 /// Sets `node` for one, and `nodes` for several.
 Finding naming(const NodeSet& nodes, Finding finding);

@@ -1,4 +1,4 @@
-// Expected values that are missing, and those that were given and could not be applied.
+// Expected values that are missing, those that were given and could not be applied, and types that should be there.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -15,7 +15,8 @@ Findings gpus_without_expected_value(const Evidence& evidence, const std::vector
   for (const Series& series : all_series) {
     const Result& result = series.example();
     if (result.backend == "cpu" || result.simulated || !result.component.starts_with("gpu ")) continue;
-    covered_by_device[text_field(result.context, "device")] |= series.expected && series.expected->fail_below;
+    covered_by_device[text_field(result.context, "device")] |=
+        series.expected ? series.expected->fail_below.has_value() : series.peak && series.peak->warn_below;
   }
   Findings findings;
   for (const auto& [device, covered] : covered_by_device) {
@@ -55,6 +56,33 @@ Findings check_expected_values(const Evidence& evidence, const std::vector<Serie
                   " ")),
          .advice = "Compare its `where` and `at_least` with the results' params in report.json, or add a test that "
                    "measures it."});
+  }
+  return findings;
+}
+
+Findings check_lacks(const Evidence& evidence, const std::vector<StandingResult>& results) {
+  Findings findings;
+  NodeSet lacking;
+  NodeSet tried;
+  for (const auto& [result, attempt] : results) {
+    const std::string lack = result->status == Status::kSkip ? text_field(result->context, "device_lacks") : "";
+    if (result->status != Status::kSkip) tried.insert(result->nodes.begin(), result->nodes.end());
+    if (lack.empty()) continue;
+    lacking.insert(result->nodes.begin(), result->nodes.end());
+    const GpuModel* model = result->simulated ? nullptr : evidence.thresholds.model_with_peak(*result, lack);
+    if (model == nullptr) continue;
+    findings.push_back(naming(
+        {result->nodes.begin(), result->nodes.end()},
+        {.check = "type-unavailable",
+         .status = Status::kWarn,
+         .reason = sentence(fmt::format("{} could not use {}, which the data sheet of the {} lists: {}", attempt->test,
+                                        lack, text_field(result->context, "device"), result->reason)),
+         .advice = "Build with a newer CUDA toolkit, or undo the setting that turns the type off."}));
+  }
+  if (const NodeSet unmeasured = lacking - tried; !unmeasured.empty()) {
+    findings.push_back(naming(unmeasured, {.check = "node-not-measured",
+                                           .reason = "Every test asked for something that these devices lack.",
+                                           .advice = "Add a test that they can run."}));
   }
   return findings;
 }

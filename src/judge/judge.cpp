@@ -146,7 +146,9 @@ Judgement judge_latest_round(const run::Run& run, const Thresholds& thresholds, 
   add(check_results(evidence, judgement.results));
   add(check_events(evidence));
   add(check_speeds(evidence, judgement.series));
+  add(check_links(evidence, judgement.results, judgement.series));
   add(check_expected_values(evidence, judgement.series));
+  add(check_lacks(evidence, judgement.results));
   add(check_tasks(evidence));
   add(check_completeness(evidence, judgement.results));
   add(run.plan.notes);

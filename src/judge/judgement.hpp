@@ -39,6 +39,8 @@ struct Series {
   std::vector<Point> points;
   Spread spread;
   std::optional<Expectation> expected;
+  /// It is judged against this only where there is no expected value.
+  std::optional<Peak> peak;
   /// Nodes whose sweep stopped short of this figure.
   NodeSet fell_short;
 

@@ -8,6 +8,7 @@
 
 #include "core/units.hpp"
 #include "judge/checks.hpp"
+#include "judge/figures.hpp"
 
 namespace shakedown::judge {
 namespace {
@@ -27,7 +28,8 @@ Status on_shared_cores(const Point& point, double reference, bool may_fail) {
 }
 
 Status against_peers(const Point& point, const Series& series, const Headline& headline) {
-  if (!point.peer_median) return Status::kPass;
+  // The links of a healthy machine differ from each other.
+  if (!point.peer_median || headline.link != LinkKind::kNone) return Status::kPass;
   if (point.shares_cores) return on_shared_cores(point, *point.peer_median, headline.fails_on_shared_cores);
   const double ratio = point.value / *point.peer_median;
   // Of two, either could be the odd one.
@@ -37,9 +39,35 @@ Status against_peers(const Point& point, const Series& series, const Headline& h
                                                                                             : Status::kPass;
 }
 
+// What a series is held against besides its peers: its expected value, or else a share of the data sheet's peak.
+std::optional<Expectation> standard_of(const Series& series) {
+  if (series.expected || !series.peak || !series.peak->warn_below) return series.expected;
+  const Peak& peak = *series.peak;
+  return Expectation{.value = peak.value, .source = peak.source, .warn_below = peak.warn_below, .peak = peak.value};
+}
+
+std::string share_of_standard(double value, const Series& series, const Expectation& standard) {
+  return fmt::format("{:.0f}% of the {} {}", 100 * value / standard.value,
+                     series.expected ? "expected" : "data sheet's peak of",
+                     format_quantity(standard.value, series.example().unit));
+}
+
+bool is_of_gpu_links(const Series& series, const Headline& headline) {
+  return headline.link != LinkKind::kNone && series.example().backend != "cpu";
+}
+
+// The test, and which of its figures where it has several.
+std::string subject_of(const Series& series, const std::vector<Series>& all_series) {
+  const std::string figure = compute_figure_name(series.example());
+  return figure.empty() || std::ranges::count(all_series, series.test, &Series::test) == 1
+             ? series.test
+             : fmt::format("{} ({})", series.test, figure);
+}
+
 Status against_expected(const Point& point, const Series& series) {
-  if (!series.expected) return Status::kPass;
-  const Expectation& expected = *series.expected;
+  const std::optional<Expectation> standard = standard_of(series);
+  if (!standard) return Status::kPass;
+  const Expectation& expected = *standard;
   if (expected.peak && point.value > kAbovePeakMargin * *expected.peak) return Status::kError;
   if (!expected.warn_below && !expected.fail_below) return Status::kPass;
   if (point.shares_cores) return on_shared_cores(point, expected.value, expected.fail_below.has_value());
@@ -72,9 +100,10 @@ void mark(Series& series, const Thresholds& thresholds) {
   for (const Point& point : series.points) values.push_back(point.value);
   std::sort(values.begin(), values.end());
   series.spread = spread_of(values);
-  mark_shared_cores(series);
-  if (const Expectation* expected = thresholds.expectation_for(series.example())) series.expected = *expected;
   const Headline& headline = *thresholds.headline_for(series.example());
+  if (!is_of_gpu_links(series, headline)) mark_shared_cores(series);
+  if (const Expectation* expected = thresholds.expectation_for(series.example())) series.expected = *expected;
+  series.peak = thresholds.peak_for(series.example());
   for (Point& point : series.points) {
     if (values.size() > 1 && point.result().nodes.size() == 1) point.peer_median = median_without(values, point.value);
     point.status = std::max(against_peers(point, series, headline), against_expected(point, series));
@@ -91,13 +120,13 @@ std::string peer_key(const Result& result, const std::string& test, const std::s
               "\n");
 }
 
-Finding slow_part(const Point& point, const Series& series, const Headline& headline) {
+Finding slow_part(const Point& point, const Series& series, const Headline& headline, const std::string& subject) {
   const Result& result = point.result();
   const auto quantity = [&](double value) { return format_quantity(value, result.unit); };
   const bool by_peers = against_peers(point, series, headline) == point.status;
   Finding finding{.check = by_peers ? headline.peer_check : headline.expected_check,
                   .status = point.status,
-                  .reason = fmt::format("{} gave {}", series.test, quantity(point.value)),
+                  .reason = fmt::format("{} gave {}", subject, quantity(point.value)),
                   .rank = result.rank,
                   .component = result.component,
                   .advice = headline.advice,
@@ -111,10 +140,9 @@ Finding slow_part(const Point& point, const Series& series, const Headline& head
                                   count_of(series.points.size() - 1, "peer"), quantity(*point.peer_median));
     finding.evidence["peer_median"] = *point.peer_median;
   }
-  if (series.expected) {
-    finding.reason += fmt::format(", {:.0f}% of the expected {}", 100 * point.value / series.expected->value,
-                                  quantity(series.expected->value));
-    finding.evidence.insert({{"expected", series.expected->value}, {"expected_source", series.expected->source}});
+  if (const std::optional<Expectation> standard = standard_of(series)) {
+    finding.reason += ", " + share_of_standard(point.value, series, *standard);
+    finding.evidence.insert({{"expected", standard->value}, {"expected_source", standard->source}});
   }
   finding.reason += '.';
   if (const std::string uuid = text_field(result.context, "uuid"); !uuid.empty()) finding.evidence["uuid"] = uuid;
@@ -127,7 +155,8 @@ Finding slow_part(const Point& point, const Series& series, const Headline& head
 }
 
 // When most parts are below the expected value together, the cause is common, and one finding says so.
-std::optional<Finding> slow_fleet(const Series& series, const Headline& headline) {
+std::optional<Finding> slow_fleet(const Series& series, const Headline& headline, const std::string& subject) {
+  const std::optional<Expectation> standard = standard_of(series);
   NodeSet nodes;
   std::size_t parts = 0;
   Status worst = Status::kPass;
@@ -138,7 +167,7 @@ std::optional<Finding> slow_fleet(const Series& series, const Headline& headline
     ++parts;
     nodes.insert(point.result().nodes.begin(), point.result().nodes.end());
   }
-  if (!series.expected || parts < kFewestPartsForAFleet || 2 * parts <= series.points.size() || worst == Status::kError)
+  if (!standard || parts < kFewestPartsForAFleet || 2 * parts <= series.points.size() || worst == Status::kError)
     return std::nullopt;
   // The median part speaks for them. One that is worse still gets a finding of its own.
   const auto quantity = [&](double value) { return format_quantity(value, series.example().unit); };
@@ -147,17 +176,14 @@ std::optional<Finding> slow_fleet(const Series& series, const Headline& headline
                                            .shares_cores = series.points.front().shares_cores},
                                           series);
   return naming(
-      nodes,
-      {.check = headline.expected_check,
-       .status = std::max(typical, Status::kWarn),
-       .reason = fmt::format("{} is slow on {} of {} parts: the median is {}, {:.0f}% of the expected {}.", series.test,
-                             parts, series.points.size(), quantity(series.spread.median),
-                             100 * series.spread.median / series.expected->value, quantity(series.expected->value)),
-       .advice = "Look for a common cause: power limits, cooling, the driver, or the profile's modules.",
-       .evidence = {{"test", series.test},
-                    {"expected", series.expected->value},
-                    {"expected_source", series.expected->source}},
-       .simulated = series.example().simulated});
+      nodes, {.check = headline.expected_check,
+              .status = std::max(typical, Status::kWarn),
+              .reason = fmt::format("{} is slow on {} of {} parts: the median is {}, {}.", subject, parts,
+                                    series.points.size(), quantity(series.spread.median),
+                                    share_of_standard(series.spread.median, series, *standard)),
+              .advice = "Look for a common cause: power limits, cooling, the driver, or the profile's modules.",
+              .evidence = {{"test", series.test}, {"expected", standard->value}, {"expected_source", standard->source}},
+              .simulated = series.example().simulated});
 }
 
 }  // namespace
@@ -210,7 +236,9 @@ Findings check_speeds(const Evidence& evidence, const std::vector<Series>& all_s
   std::map<std::string, Finding> by_part;
   for (const Series& series : all_series) {
     const Headline& headline = *evidence.thresholds.headline_for(series.example());
-    const std::optional<Finding> fleet = slow_fleet(series, headline);
+    if (is_of_gpu_links(series, headline)) continue;
+    const std::string subject = subject_of(series, all_series);
+    const std::optional<Finding> fleet = slow_fleet(series, headline, subject);
     if (fleet) findings.push_back(*fleet);
     if (!series.fell_short.empty()) {
       findings.push_back(naming(
@@ -225,7 +253,7 @@ Findings check_speeds(const Evidence& evidence, const std::vector<Series>& all_s
       const bool told_by_fleet =
           fleet && point.status <= fleet->status && against_peers(point, series, headline) == Status::kPass;
       if (point.status == Status::kPass || told_by_fleet) continue;
-      const Finding finding = slow_part(point, series, headline);
+      const Finding finding = slow_part(point, series, headline, subject);
       const auto [kept, is_new] = by_part.emplace(
           join({point.result().benchmark, join(point.result().nodes, ","), finding.component}, "\n"), finding);
       if (!is_new && finding.status > kept->second.status) kept->second = finding;

@@ -21,6 +21,10 @@ bool is_model(const GpuModel& model, const Strings& name_words) {
   return std::ranges::all_of(model.words, present) && std::ranges::none_of(model.without_words, present);
 }
 
+Strings gpu_name_words(const Result& result) {
+  return result.backend == "cpu" ? Strings{} : words_of(text_field(result.context, "device"));
+}
+
 Selector read_selector(const TomlTable& table) {
   Selector selector{table.required_text("benchmark"), table.required_text("metric"), table.fields("where"),
                     table.fields("at_least")};
@@ -57,7 +61,9 @@ std::optional<double> read_limit(const TomlTable& table, const std::string& key,
 
 Headline read_headline(const TomlTable& table) {
   table.allow_only({"benchmark", "metric", "where", "at_least", "largest", "warn_below_ratio", "fail_below_ratio",
-                    "fails_on_shared_cores", "peer_check", "expected_check", "advice"});
+                    "fails_on_shared_cores", "peer_check", "expected_check", "advice", "link"});
+  const std::optional<std::string> link = table.choice("link", {"host", "peer"});
+  const LinkKind link_kind = link == "host" ? LinkKind::kHost : LinkKind::kPeer;
   return {.selector = read_selector(table),
           .largest = table.text("largest").value_or(""),
           .warn_below_ratio = read_ratio(table, "warn_below_ratio"),
@@ -65,14 +71,30 @@ Headline read_headline(const TomlTable& table) {
           .fails_on_shared_cores = table.boolean("fails_on_shared_cores").value_or(false),
           .peer_check = table.text("peer_check").value_or("below-peers"),
           .expected_check = table.text("expected_check").value_or("below-expected"),
-          .advice = table.text("advice").value_or("")};
+          .advice = table.text("advice").value_or(""),
+          .link = link ? link_kind : LinkKind::kNone};
 }
 
-GpuModel read_gpu(const TomlTable& table) {
-  table.allow_only({"id", "name_has", "name_lacks"});
+std::string source_named(const std::string& source, const Fields& sources) {
+  return sources.contains(source) ? text_field(sources, source) : source;
+}
+
+PeakRule read_peak_rule(const TomlTable& table) {
+  table.allow_only({"benchmark", "metric", "where", "at_least", "peak", "times", "times_param", "warn_below_ratio"});
+  return {read_selector(table), table.required_text("peak"), read_positive(table, "times").value_or(1),
+          table.text("times_param").value_or(""), read_ratio(table, "warn_below_ratio")};
+}
+
+GpuModel read_gpu(const TomlTable& table, const Fields& sources) {
+  table.allow_only({"id", "name_has", "name_lacks", "peaks", "peak_source", "all_to_all_nvlink"});
   GpuModel model{table.required_text("id"), words_of(join(table.texts("name_has"), " ")),
                  words_of(join(table.texts("name_lacks"), " "))};
   if (model.words.empty()) table.refuse("name_has", "'name_has' needs a word of the GPU's name");
+  model.all_to_all_nvlink = table.boolean("all_to_all_nvlink").value_or(false);
+  if (!table.has("peaks")) return model;
+  const TomlTable peaks = table.table("peaks");
+  for (const std::string& name : peaks.keys()) model.peaks[name] = read_positive(peaks, name).value_or(0);
+  model.peak_source = source_named(table.required_text("peak_source"), sources);
   return model;
 }
 
@@ -81,11 +103,10 @@ Expectation read_expectation(const TomlTable& table, const Fields& sources) {
                     "warn_below_ratio", "fail_below", "fail_below_ratio", "peak"});
   const auto value = read_positive(table, "value");
   if (!value) table.refuse("value", "'value' is missing");
-  const std::string source = table.required_text("source");
   return {.gpu = table.text("gpu").value_or(""),
           .selector = read_selector(table),
           .value = *value,
-          .source = sources.contains(source) ? text_field(sources, source) : source,
+          .source = source_named(table.required_text("source"), sources),
           .warn_below = read_limit(table, "warn_below", *value),
           .fail_below = read_limit(table, "fail_below", *value),
           .peak = read_positive(table, "peak")};
@@ -110,7 +131,7 @@ bool Selector::matches(const Result& result) const {
 }
 
 void Thresholds::add(const TomlTable& file, bool from_user) {
-  file.allow_only({"fatal_xids", "sources", "headline", "gpu", "expect"});
+  file.allow_only({"fatal_xids", "sources", "headline", "gpu", "expect", "against_peak"});
   if (file.has("fatal_xids")) fatal_xids.clear();
   for (const std::string& word : file.texts("fatal_xids")) {
     const auto code = parse_integer(word);
@@ -118,10 +139,11 @@ void Thresholds::add(const TomlTable& file, bool from_user) {
     fatal_xids.insert(static_cast<int>(*code));
   }
   prepend(headlines, file.tables("headline"), read_headline);
-  prepend(gpus, file.tables("gpu"), read_gpu);
+  prepend(peak_rules, file.tables("against_peak"), read_peak_rule);
+  const Fields sources = file.fields("sources");
+  prepend(gpus, file.tables("gpu"), [&](const TomlTable& table) { return read_gpu(table, sources); });
   Strings ids;
   for (const GpuModel& model : gpus) ids.push_back(model.id);
-  const Fields sources = file.fields("sources");
   prepend(expectations, file.tables("expect"), [&](const TomlTable& table) {
     Expectation expectation = read_expectation(table, sources);
     expectation.from_user = from_user;
@@ -148,7 +170,7 @@ const Headline* Thresholds::headline_for(const Result& result) const {
 
 bool Thresholds::is_about(const Expectation& expectation, const Result& result) const {
   if (expectation.gpu.empty()) return true;
-  const Strings name_words = result.backend == "cpu" ? Strings{} : words_of(text_field(result.context, "device"));
+  const Strings name_words = gpu_name_words(result);
   return std::ranges::any_of(
       gpus, [&](const GpuModel& model) { return model.id == expectation.gpu && is_model(model, name_words); });
 }
@@ -158,6 +180,33 @@ const Expectation* Thresholds::expectation_for(const Result& result) const {
     return expectation.selector.matches(result) && is_about(expectation, result);
   });
   return found == expectations.end() ? nullptr : &*found;
+}
+
+const GpuModel* Thresholds::model_with_peak(const Result& result, const std::string& peak) const {
+  const Strings name_words = gpu_name_words(result);
+  const auto found = std::ranges::find_if(
+      gpus, [&](const GpuModel& model) { return model.peaks.contains(peak) && is_model(model, name_words); });
+  return found == gpus.end() ? nullptr : &*found;
+}
+
+std::optional<Peak> Thresholds::peak_for(const Result& result) const {
+  const auto rule =
+      std::ranges::find_if(peak_rules, [&](const PeakRule& each) { return each.selector.matches(result); });
+  if (rule == peak_rules.end() || result.simulated || result.context.contains("emulated")) return std::nullopt;
+  std::string name = rule->peak;
+  for (const auto& [key, value] : result.params) name = replace_all(name, fmt::format("{{{}}}", key), to_text(value));
+  const GpuModel* model = model_with_peak(result, name);
+  if (model == nullptr) return std::nullopt;
+  Peak peak{model->peaks.at(name) * rule->times * number_field(result.params, rule->times_param).value_or(1),
+            model->peak_source};
+  if (rule->warn_below_ratio) peak.warn_below = *rule->warn_below_ratio * peak.value;
+  return peak;
+}
+
+bool Thresholds::has_all_to_all_nvlink(const Result& result) const {
+  const Strings name_words = gpu_name_words(result);
+  return std::ranges::any_of(
+      gpus, [&](const GpuModel& model) { return model.all_to_all_nvlink && is_model(model, name_words); });
 }
 
 Thresholds load_thresholds(const Path& etc_dir, const std::vector<Path>& extra_files) {

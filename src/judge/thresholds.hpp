@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -22,6 +24,9 @@ struct Selector {
   [[nodiscard]] bool matches(const Result& result) const;
 };
 
+/// Figures of links are judged together, since one fault shows in many of them.
+enum class LinkKind : std::uint8_t { kNone, kHost, kPeer };
+
 /// A figure that the report leads with, and how far below its peers one part may be. Higher is better.
 struct Headline {
   Selector selector;
@@ -34,6 +39,7 @@ struct Headline {
   std::string peer_check;
   std::string expected_check;
   std::string advice;
+  LinkKind link = LinkKind::kNone;
 };
 
 struct GpuModel {
@@ -41,6 +47,29 @@ struct GpuModel {
   /// The device's name must hold each of these words, and none of those.
   Strings words;
   Strings without_words;
+  /// The data sheet's figures for one GPU, by name: "bf16", "memory".
+  std::map<std::string, double> peaks;
+  std::string peak_source;
+  /// Every two GPUs of a node are joined by NVLink, all equally fast.
+  bool all_to_all_nvlink = false;
+};
+
+/// Which of a GPU's peaks bounds a figure.
+struct PeakRule {
+  Selector selector;
+  /// A peak's name, or "{param}" for the one that a parameter names.
+  std::string peak;
+  /// The peak is multiplied by both.
+  double times = 1;
+  std::string times_param;
+  std::optional<double> warn_below_ratio;
+};
+
+struct Peak {
+  double value = 0;
+  std::string source;
+  /// Without it the peak is only shown.
+  std::optional<double> warn_below;
 };
 
 struct Expectation {
@@ -62,6 +91,7 @@ struct Thresholds {
   std::vector<Headline> headlines;
   std::vector<GpuModel> gpus;
   std::vector<Expectation> expectations;
+  std::vector<PeakRule> peak_rules;
   std::set<int> fatal_xids;
 
   /// Adds a file's entries ahead of those already here. Throws InputError with the line at fault.
@@ -73,6 +103,12 @@ struct Thresholds {
   /// Each is the first that matches, or null.
   [[nodiscard]] const Headline* headline_for(const Result& result) const;
   [[nodiscard]] const Expectation* expectation_for(const Result& result) const;
+
+  /// Absent when the data sheet has none, and for a result that was emulated or simulated.
+  [[nodiscard]] std::optional<Peak> peak_for(const Result& result) const;
+  /// The first model that the result's GPU is and that has this peak, or null.
+  [[nodiscard]] const GpuModel* model_with_peak(const Result& result, const std::string& peak) const;
+  [[nodiscard]] bool has_all_to_all_nvlink(const Result& result) const;
 };
 
 /// The built-in files in `etc_dir`, overridden by each of `extra_files` in turn.

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "judge/checks.hpp"
+#include "judge/figures.hpp"
 
 namespace shakedown::judge {
 namespace {
@@ -13,12 +14,12 @@ namespace {
 struct Source {
   StandingResult first;
   NodeSet nodes;
+  std::string component;
   std::set<std::string> tests;
 
   // A part that is wrong by itself accounts for the wrong answers of any larger whole that it worked in.
   [[nodiscard]] bool explains(const Source& whole) const {
-    const bool is_smaller =
-        whole.nodes.size() > 1 || (whole.first.result->component.empty() && !first.result->component.empty());
+    const bool is_smaller = whole.nodes.size() > 1 || (whole.component.empty() && !component.empty());
     return nodes.size() == 1 && is_smaller && whole.nodes.contains(*nodes.begin());
   }
 
@@ -26,7 +27,7 @@ struct Source {
     return {.check = "silent-corruption",
             .status = Status::kFail,
             .reason = sentence(fmt::format("{}: {}", first.attempt->test, first.result->reason)),
-            .component = first.result->component,
+            .component = component,
             .advice = std::move(advice),
             .evidence = {{"test", first.attempt->test},
                          {"job_id", first.attempt->job_id},
@@ -42,15 +43,40 @@ std::string advice_for(const Source& source) {
              : "Keep work off this node, and ask for the part to be replaced. Then run `shakedown retest`.";
 }
 
+// Wrong copies between a node's devices are held against an end that is wrong by itself, or that is in all of them and
+// in more than one. Otherwise they are held against the link.
+std::string part_at_fault(const Result& result, const std::vector<const Result*>& wrong_on_node) {
+  const auto ends = link_ends(result);
+  if (!ends) return result.component;
+  for (const std::string& end : {ends->first, ends->second}) {
+    std::set<std::string> partners;
+    bool is_in_all = true;
+    for (const Result* other : wrong_on_node) {
+      if (other->component == end) return end;
+      const auto other_ends = link_ends(*other);
+      if (!other_ends) continue;
+      is_in_all = is_in_all && (other_ends->first == end || other_ends->second == end);
+      partners.insert(other_ends->first == end ? other_ends->second : other_ends->first);
+    }
+    if (is_in_all && partners.size() > 1) return end;
+  }
+  return link_name(std::min(ends->first, ends->second), std::max(ends->first, ends->second));
+}
+
 }  // namespace
 
 Findings check_answers(const std::vector<StandingResult>& results) {
+  std::map<Strings, std::vector<const Result*>> wrong_by_nodes;
+  for (const StandingResult& standing : results) {
+    if (standing.result->status == Status::kFail) wrong_by_nodes[standing.result->nodes].push_back(standing.result);
+  }
   std::map<std::pair<std::string, std::string>, Source> sources;
   for (const StandingResult& standing : results) {
     if (standing.result->status != Status::kFail) continue;
     const NodeSet nodes(standing.result->nodes.begin(), standing.result->nodes.end());
-    const auto key = std::pair(compress_hostlist(nodes), standing.result->component);
-    sources.emplace(key, Source{standing, nodes}).first->second.tests.insert(standing.attempt->test);
+    const std::string part = part_at_fault(*standing.result, wrong_by_nodes[standing.result->nodes]);
+    sources.emplace(std::pair(compress_hostlist(nodes), part), Source{standing, nodes, part})
+        .first->second.tests.insert(standing.attempt->test);
   }
 
   Findings findings;

@@ -1,3 +1,3 @@
 shakedown_library(report
-  SOURCES charts.cpp heat_map.cpp html.cpp job_view.cpp json.cpp markup.cpp plan_view.cpp terminal.cpp wording.cpp
+  SOURCES charts.cpp compute_view.cpp heat_map.cpp html.cpp job_view.cpp json.cpp markup.cpp plan_view.cpp terminal.cpp wording.cpp
   USES core run judge)

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "core/units.hpp"
+#include "judge/figures.hpp"
+#include "report/compute_view.hpp"
 #include "report/wording.hpp"
 
 namespace shakedown::report {
@@ -166,7 +169,14 @@ Markup sweep_chart(const judge::Series& series, const judge::Judgement& judgemen
 
 Markup charts(const judge::Judgement& judgement) {
   Markup figures;
+  std::set<std::string> charted_tests;
   for (const judge::Series& series : judgement.series) {
+    // Heat maps stand for these, but for a test's first figure in which a part is slow.
+    if (judge::link_ends(series.example())) continue;
+    if (is_one_of_several(series, judgement) &&
+        (std::ranges::max(series.points, {}, &judge::Point::status).status == Status::kPass ||
+         !charted_tests.insert(series.test).second))
+      continue;
     if (series.points.size() > 1) figures += parts_chart(series);
     if (series.example().params.contains("bytes")) figures += sweep_chart(series, judgement);
   }

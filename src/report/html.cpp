@@ -7,6 +7,7 @@
 #include "core/time.hpp"
 #include "core/units.hpp"
 #include "report/charts.hpp"
+#include "report/compute_view.hpp"
 #include "report/report.hpp"
 #include "report/style.hpp"
 #include "report/wording.hpp"
@@ -87,26 +88,71 @@ Markup findings(const std::vector<Finding>& list) {
   return markup;
 }
 
-Markup headlines(const judge::Judgement& judgement) {
+Markup figures_table(const std::vector<Strings>& texts) {
   std::vector<Row> rows;
-  for (const Strings& row : headline_table(judgement)) rows.emplace_back(row.begin(), row.end());
+  rows.reserve(texts.size());
+  for (const Strings& row : texts) rows.emplace_back(row.begin(), row.end());
+  return table(rows, "figures");
+}
+
+Markup detail_table(const char* title, const std::vector<Strings>& texts, const char* explanation) {
+  return texts.size() < 2 ? Markup() : element("h3", title) + figures_table(texts) + note(explanation);
+}
+
+Markup grid(const Markup& figures) { return figures.html().empty() ? figures : classed("div", "charts", figures); }
+
+Markup headlines(const judge::Judgement& judgement) {
+  std::set<std::string> peak_sources;
   std::map<std::string, NodeSet> tests_by_source;
   for (const judge::Series& series : judgement.series) {
     if (series.expected) tests_by_source[series.expected->source].insert(series.test);
+    if (series.peak) peak_sources.insert(series.peak->source);
   }
-  Markup markup = table(rows, "figures");
+  Markup markup = figures_table(headline_table(judgement));
   for (const auto& [source, tests] : tests_by_source)
     markup += note(fmt::format("Expected for {}: {}", join({tests.begin(), tests.end()}, ", "), source));
-  if (std::ranges::any_of(judgement.series, [](const judge::Series& series) { return !series.expected; })) {
-    markup += note("A dash: no expected value is known, so the parts were compared only with each other.");
-  }
-  return markup;
+  for (const std::string& source : peak_sources)
+    markup += note("Of peak: the median over the data sheet's peak, from " + source);
+  for (const std::string& text : notes_on_expected_values(judgement)) markup += note(text);
+  return markup +
+         detail_table("Grouped GEMM by batch", grouped_gemm_table(judgement),
+                      "The median device. Only the largest batch is judged.") +
+         detail_table("The solve by phase", solve_table(judgement),
+                      "Times are the median solve's. Updates, panels and broadcasts are parts of the factorisation, "
+                      "and may overlap. "
+                      "Steps and the residual, which must be below 16, are the worst solve's.");
 }
 
 std::string gpus_of(const judge::NodeSummary& node) {
   if (node.record == nullptr || !node.record->gpus_unknown.empty()) return "unknown";
   return node.record->gpus.empty() ? "none"
                                    : fmt::format("{} × {}", node.record->gpus.size(), node.record->gpus.front().name);
+}
+
+// By node: its slowest part in a series, or its worst point among all the figures of a test that has several.
+std::map<std::string, Markup> column_of(const judge::Series& first, const judge::Judgement& judgement) {
+  const bool several = is_one_of_several(first, judgement);
+  const auto goodness = [&](const judge::Point& point, const judge::Series& series) {
+    return several ? std::pair(-static_cast<int>(point.status), share_of_usual(point, series))
+                   : std::pair(0, point.value);
+  };
+  std::map<std::string, std::pair<const judge::Point*, const judge::Series*>> worst_by_node;
+  for (const judge::Series& series : judgement.series) {
+    if (several ? series.test != first.test : &series != &first) continue;
+    for (const judge::Point& point : series.points) {
+      auto& worst = worst_by_node[join(point.result().nodes, ",")];
+      if (worst.first == nullptr || goodness(point, series) < goodness(*worst.first, *worst.second))
+        worst = {&point, &series};
+    }
+  }
+  std::map<std::string, Markup> cells;
+  for (const auto& [node, worst] : worst_by_node) {
+    const judge::Point& point = *worst.first;
+    cells[node] = classed("span", to_text(point.status),
+                          several ? fmt::format("{:.0f}%", 100 * share_of_usual(point, *worst.second))
+                                  : format_quantity(point.value, first.example().unit));
+  }
+  return cells;
 }
 
 Markup nodes(const judge::Judgement& judgement) {
@@ -124,14 +170,13 @@ Markup nodes(const judge::Judgement& judgement) {
     if (result->status >= Status::kError && result->nodes.size() == 1)
       trouble_by_test_and_node[{attempt->test, result->nodes.front()}] = result->status;
   }
+  std::set<std::string> summed_up_tests;
   for (const judge::Series& series : judgement.series) {
-    if (series.example().nodes.size() != 1) continue;
-    std::map<std::string, const judge::Point*> slowest_by_node;
-    for (const judge::Point& point : series.points) {
-      const judge::Point*& slowest = slowest_by_node[join(point.result().nodes, ",")];
-      if (slowest == nullptr || point.value < slowest->value) slowest = &point;
-    }
-    rows.front().push_back(element("span", {{"title", figure_name(series)}}, series.test));
+    const bool several = is_one_of_several(series, judgement);
+    if (series.example().nodes.size() != 1 || (several && !summed_up_tests.insert(series.test).second)) continue;
+    std::map<std::string, Markup> column = column_of(series, judgement);
+    rows.front().push_back(
+        element("span", {{"title", several ? "several figures" : figure_name(series)}}, series.test));
     for (std::size_t index = 0; index < shown.size(); ++index) {
       if (const auto trouble = trouble_by_test_and_node.find({series.test, shown[index]->name});
           trouble != trouble_by_test_and_node.end()) {
@@ -139,18 +184,17 @@ Markup nodes(const judge::Judgement& judgement) {
             classed("span", to_text(trouble->second), trouble->second == Status::kFail ? "wrong answer" : "error"));
         continue;
       }
-      const judge::Point* point = slowest_by_node[shown[index]->name];
-      rows[index + 1].push_back(point == nullptr ? Markup("-")
-                                                 : classed("span", to_text(point->status),
-                                                           format_quantity(point->value, series.example().unit)));
+      rows[index + 1].push_back(column.emplace(shown[index]->name, "-").first->second);
     }
   }
   return table(rows, "figures") +
-         note(fmt::format("Each figure is that of the node's slowest part. A dash: not measured.{}",
-                          shown.size() < judgement.nodes.size()
-                              ? fmt::format(" These are the worst {} of {} nodes; report.json has all.", shown.size(),
-                                            judgement.nodes.size())
-                              : ""));
+         note(fmt::format(
+             "Each figure is that of the node's slowest part.{} A dash: not measured.{}",
+             summed_up_tests.empty() ? "" : " A percentage is the worst of a test's figures, over its peers'.",
+             shown.size() < judgement.nodes.size()
+                 ? fmt::format(" These are the worst {} of {} nodes; report.json has all.", shown.size(),
+                               judgement.nodes.size())
+                 : ""));
 }
 
 Markup history(const judge::Judgement& judgement) {
@@ -231,7 +275,6 @@ Markup method(const run::Run& run, const judge::Judgement& judgement) {
 }  // namespace
 
 std::string to_html(const run::Run& run, const judge::Judgement& judgement) {
-  const Markup figures = charts(judgement);
   const Markup head =
       Markup::trusted(
           R"(<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">)"
@@ -240,7 +283,7 @@ std::string to_html(const run::Run& run, const judge::Judgement& judgement) {
       element("style", Markup::trusted(std::string(kStyleSheet)));
   const Markup body = banner(run, judgement) + section("Findings", findings(judgement.findings)) +
                       section("Nodes", nodes(judgement)) + section("Headline figures", headlines(judgement)) +
-                      section("Charts", figures.html().empty() ? figures : classed("div", "charts", figures)) +
+                      section("By device", grid(device_maps(judgement))) + section("Charts", grid(charts(judgement))) +
                       section("Earlier rounds", history(judgement)) +
                       section("How it was measured", method(run, judgement));
   return "<!DOCTYPE html>\n" + element("html", {{"lang", "en"}}, element("head", head) + element("body", body)).html() +

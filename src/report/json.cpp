@@ -13,6 +13,8 @@ Json results_of(const judge::Judgement& judgement) {
     for (const judge::Point& point : series.points) {
       Json& comparison =
           comparisons[point.measured.result] = {{"status", point.status}, {"peer_median", point.peer_median}};
+      if (series.peak) comparison.update({{"peak", series.peak->value}, {"peak_source", series.peak->source}});
+      if (series.peak && series.peak->warn_below) comparison["warn_below"] = series.peak->warn_below;
       if (!series.expected) continue;
       comparison["expected"] = series.expected->value;
       comparison["expected_source"] = series.expected->source;

@@ -37,7 +37,11 @@ std::string findings_text(const std::vector<Finding>& findings) {
 std::string to_terminal(const run::Run& run, const judge::Judgement& judgement) {
   // The verdict comes last, where a terminal leaves it in view.
   std::string text;
-  if (!judgement.series.empty()) text += format_table(headline_table(judgement), "  ") + '\n';
+  if (!judgement.series.empty()) {
+    text += format_table(headline_table(judgement), "  ");
+    for (const std::string& note : notes_on_expected_values(judgement)) text += fmt::format("  {}\n", note);
+    text += '\n';
+  }
   if (!judgement.findings.empty()) text += findings_text(judgement.findings) + '\n';
   const run::Plan& plan = run.plan;
   text += printable(fmt::format("Profile {}, begun {}{}.", plan.profile, format_utc(plan.created_unix_s),

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/units.hpp"
+#include "judge/figures.hpp"
 #include "run/coverage.hpp"
 
 namespace shakedown::report {
@@ -27,6 +30,7 @@ std::string figure_name(const judge::Series& series) {
     name +=
         fmt::format(" at {}, {} ranks", format_bytes(static_cast<std::uint64_t>(*bytes)), text_field(params, "ranks"));
   }
+  if (std::string compute = judge::compute_figure_name(result); !compute.empty()) name = std::move(compute);
   const std::string scope = text_field(params, "scope");
   if (scope == "node") name += ", per node";
   if (scope == "total") name += ", in total";
@@ -35,17 +39,40 @@ std::string figure_name(const judge::Series& series) {
 
 std::vector<Strings> headline_table(const judge::Judgement& judgement) {
   std::vector<Strings> rows{{"Test", "Figure", "Parts", "Lowest", "Median", "Highest", "Expected", "Back end"}};
+  const bool with_peaks =
+      std::ranges::any_of(judgement.series, [](const judge::Series& series) { return series.peak.has_value(); });
+  if (with_peaks) rows.front().emplace_back("Of peak");
   for (const judge::Series& series : judgement.series) {
     const Result& example = series.example();
     const auto quantity = [&](double value) { return format_quantity(value, example.unit); };
+    const char* unknown = series.peak ? "unpublished" : "-";
     const bool several = series.points.size() > 1;
     rows.push_back({series.test, figure_name(series), std::to_string(series.points.size()),
                     several ? quantity(series.spread.min) : "", quantity(series.spread.median),
                     several ? quantity(series.spread.max) : "",
-                    series.expected ? quantity(series.expected->value) : "-",
+                    series.expected ? quantity(series.expected->value) : unknown,
                     example.simulated ? "simulated" : example.backend});
+    if (with_peaks)
+      rows.back().push_back(series.peak ? fmt::format("{:.0f}%", 100 * series.spread.median / series.peak->value)
+                                        : "-");
   }
   return rows;
+}
+
+Strings notes_on_expected_values(const judge::Judgement& judgement) {
+  const auto any_without = [&](bool has_peak) {
+    return std::ranges::any_of(judgement.series, [&](const judge::Series& series) {
+      return !series.expected && series.peak.has_value() == has_peak;
+    });
+  };
+  Strings notes;
+  if (any_without(true))
+    notes.emplace_back(
+        "Unpublished: no achieved figure is published, so the parts are shown against each other and the data sheet's "
+        "peak.");
+  if (any_without(false))
+    notes.emplace_back("A dash: no expected value is known, so the parts were compared only with each other.");
+  return notes;
 }
 
 std::string describe(const run::Group& group) {

@@ -22,6 +22,9 @@ std::string figure_name(const judge::Series& series);
 /// A row for each series, after a row of headings.
 std::vector<Strings> headline_table(const judge::Judgement& judgement);
 
+/// What that table means where it has no expected value.
+Strings notes_on_expected_values(const judge::Judgement& judgement);
+
 /// "4 nodes with 8 GPUs each".
 std::string describe(const run::Group& group);
 

@@ -45,7 +45,9 @@ Assessment assess(const Attempt& attempt, int ranks_per_node) {
   NodeSet in_error;
   Assessment assessment{.complete = is_complete(attempt)};
   for (const Result& result : attempt.records.results) {
-    NodeSet& nodes = result.status == Status::kError ? in_error : (result.status == Status::kSkip ? skipped : valued);
+    // That a device lacks a type is an answer, which no other try would change.
+    const bool is_unanswered = result.status == Status::kSkip && !result.context.contains("device_lacks");
+    NodeSet& nodes = result.status == Status::kError ? in_error : (is_unanswered ? skipped : valued);
     nodes.insert(result.nodes.begin(), result.nodes.end());
     if (result.status == Status::kError && result.nodes.size() == 1) assessment.suspects.insert(result.nodes.front());
   }

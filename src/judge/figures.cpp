@@ -1,0 +1,39 @@
+#include "judge/figures.hpp"
+
+#include <fmt/core.h>
+
+#include "core/units.hpp"
+
+namespace shakedown::judge {
+
+std::string compute_figure_name(const Result& result) {
+  const auto param = [&](const char* key) { return text_field(result.params, key); };
+  if (result.benchmark == "membw") {
+    return fmt::format("{} of {}{}", replace_all(param("test"), "_", " "),
+                       format_bytes(static_cast<std::uint64_t>(number_field(result.params, "bytes").value_or(0))),
+                       result.context.contains("may_be_cached") ? ", which may be cached" : "");
+  }
+  if (result.benchmark == "hpl-mxp") {
+    return fmt::format("{} factors, N = {}, {} grid{}", param("factors"), param("n"), param("grid"),
+                       result.context.contains("outside_rules") ? ", outside the rules" : "");
+  }
+  if (result.benchmark != "gemm") return "";
+  if (result.metric == "mamf") return param("dtype") + " at its best shape";
+  if (result.metric == "grouped_rate") {
+    return fmt::format("{} {} {}, {} tokens, {}", param("dtype"), param("model"), param("projection"), param("tokens"),
+                       param("routing"));
+  }
+  return fmt::format("{} {}x{}x{}{}", param("dtype"), param("m"), param("n"), param("k"),
+                     param("cache") == "warm" ? ", warm cache" : "");
+}
+
+std::optional<std::pair<std::string, std::string>> link_ends(const Result& result) {
+  if (result.nodes.size() != 1 || !result.context.contains("from_part")) return std::nullopt;
+  return std::pair(text_field(result.context, "from_part"), text_field(result.context, "to_part"));
+}
+
+std::string link_name(const std::string& from, const std::string& to) {
+  return replace_all(fmt::format("link {} to {}", from, to), "gpu ", "");
+}
+
+}  // namespace shakedown::judge

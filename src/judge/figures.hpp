@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "core/records.hpp"
+
+namespace shakedown::judge {
+
+/// What a result of gemm, membw or hpl-mxp measured, in a few words: "bf16 8192x8192x8192", "copy of 512 MiB".
+/// Empty for any other.
+std::string compute_figure_name(const Result& result);
+
+/// The parts that a copy within one node went from and to. Absent for any other result.
+std::optional<std::pair<std::string, std::string>> link_ends(const Result& result);
+
+/// "link 0000:18:00 to 0000:2a:00".
+std::string link_name(const std::string& from, const std::string& to);
+
+}  // namespace shakedown::judge

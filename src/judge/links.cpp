@@ -1,0 +1,46 @@
+#include "judge/links.hpp"
+
+#include <algorithm>
+
+namespace shakedown::judge {
+
+std::optional<double> usual_without(const std::vector<double>& sorted, double value) {
+  if (sorted.size() < 2) return std::nullopt;
+  const auto own = static_cast<std::size_t>(std::ranges::lower_bound(sorted, value) - sorted.begin());
+  const std::size_t middle = (sorted.size() - 2) / 2;
+  return sorted[middle < own ? middle : middle + 1];
+}
+
+Status status_below(double value, std::optional<double> warn_below, std::optional<double> fail_below) {
+  if (fail_below && value < *fail_below) return Status::kFail;
+  return warn_below && value < *warn_below ? Status::kWarn : Status::kPass;
+}
+
+std::string driver_reading(const run::Attempt& attempt, const Part& gpu, const std::string& key) {
+  for (const JobRecord& record : attempt.records.jobs) {
+    if (record.node != gpu.first) continue;
+    for (const PartStates& states : record.gpu_states) {
+      if ("gpu " + states.name == gpu.second && states.start.contains(key)) return text_field(states.start, key);
+    }
+  }
+  return "";
+}
+
+Findings check_links(const Evidence& evidence, const std::vector<StandingResult>& results,
+                     std::vector<Series>& all_series) {
+  const HostLinks host = check_host_links(evidence, all_series);
+  Findings all = check_peer_links(evidence, results, host, all_series);
+  all.insert(all.begin(), host.findings.begin(), host.findings.end());
+
+  // A link that is slow in both directions, or in several tests, is one finding: its worst.
+  std::ranges::stable_sort(all, std::greater{}, &Finding::status);
+  std::set<std::string> told;
+  Findings findings;
+  for (Finding& finding : all) {
+    if (told.insert(join({finding.check, finding.node, join(finding.nodes, ","), finding.component}, "\n")).second)
+      findings.push_back(std::move(finding));
+  }
+  return findings;
+}
+
+}  // namespace shakedown::judge
