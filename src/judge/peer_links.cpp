@@ -107,8 +107,12 @@ class FleetJudge {
   }
 
   Findings judge(const std::map<const Result*, Point*>& points) {
+    // A node with several faults no longer looks like what it was built as.
+    const bool most_are_all_to_all =
+        2 * std::ranges::count_if(nodes_, [this](const Node& node) { return is_all_to_all(node); }) >
+        std::ssize(nodes_);
     for (Node& node : nodes_) {
-      const bool all_to_all = is_all_to_all(node);
+      const bool all_to_all = most_are_all_to_all || is_all_to_all(node);
       compare(node, all_to_all);
       for (const Status level : {Status::kFail, Status::kWarn}) {
         for (const bool nvlink : {true, false}) explain(node, level, nvlink);

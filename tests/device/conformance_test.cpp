@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "device/inspect.hpp"
+#include "device/links.hpp"
 #include "tests/device/backend_under_test.hpp"
 #include "tests/support/support.hpp"
 
@@ -119,6 +120,20 @@ class DeviceTest : public testing::Test {
   std::unique_ptr<Stream> stream_ = device_->make_stream();
   std::vector<Buffer> buffers_;
 };
+
+TEST_F(DeviceTest, MultipliesAVectorInEitherOrderBehindTheGate) {
+  for (const Order order : {kRows, kColumns}) {
+    const Matrix matrix = random(DataType::kFp32, 7, 5, order, 1);
+    const Matrix vector = random(DataType::kFp32, 5, 1, kColumns);
+    const Span product = span(DataType::kFp32, 7);
+    const auto multiply = [&] { device_->multiply_vector(matrix, {vector.data, vector.type, 5}, product, *stream_); };
+    multiply();
+    device_->launch(FillConstant{product, kNan}, *stream_);
+    device_->links().queue_behind_gate(*stream_, multiply);
+    EXPECT_THAT(host(product), Pointwise(DoubleNear(2e-4), product_of(host(matrix), host(vector)).values));
+    EXPECT_THROW(device_->multiply_vector(matrix, product, product, *stream_), std::invalid_argument);
+  }
+}
 
 TEST_F(DeviceTest, DescribesItself) {
   const DeviceInfo& info = device_->info();

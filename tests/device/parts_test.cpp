@@ -6,8 +6,11 @@
 #include <cstdlib>
 #include <set>
 
+#include "core/text.hpp"
 #include "device/backend.hpp"
 #include "device/cpu/host.hpp"
+#include "device/cpu/shared_pages.hpp"
+#include "device/numa.hpp"
 #include "tests/support/support.hpp"
 
 namespace shakedown::device {
@@ -104,6 +107,41 @@ TEST(Host, NamesX86AndArmProcessors) {
   EXPECT_EQ(cpu::processor_name(root.path()), "Some CPU @ 2GHz");
   root.write("proc/cpuinfo", "CPU implementer\t: 0x41\nCPU part\t: 0xd4f\n");
   EXPECT_EQ(cpu::processor_name(root.path()), "Arm processor (implementer 0x41, part 0xd4f)");
+}
+
+TEST(Numa, OnlyNodesWithCpusAndMemoryThatTheJobMayUseCount) {
+  const test::TempDir root;
+  const auto numa = linux_numa(root.path());
+  EXPECT_THAT(numa->usable_nodes(), testing::IsEmpty());
+  root.write("sys/devices/system/node/has_cpu", "0-3\n");
+  root.write("sys/devices/system/node/has_memory", "0-1,3,4,12\n");
+  EXPECT_THAT(numa->usable_nodes(), testing::ElementsAre(0, 1, 3));
+  root.write("proc/self/status", "Mems_allowed:\t1a\nMems_allowed_list:\t1,3-4\n");
+  EXPECT_THAT(numa->usable_nodes(), testing::ElementsAre(1, 3));
+  root.write("sys/bus/pci/devices/0009:01:00.0/numa_node", "1\n");
+  root.write("sys/bus/pci/devices/0000:18:00.0/numa_node", "-1\n");
+  EXPECT_EQ(numa->node_near("0009:01:00"), 1);
+  EXPECT_EQ(numa->node_near("0000:18:00"), std::nullopt);
+}
+
+TEST(Numa, APreferenceEndsWithItsWork) {
+  const auto policy = [] { return split_words(try_read_file("/proc/thread-self/numa_maps").value_or("- -")).at(1); };
+  const auto numa = linux_numa();
+  const std::string before = policy();
+  if (numa->usable_nodes().empty() || !numa->node_of(&before)) GTEST_SKIP() << "the kernel tells nothing of NUMA here";
+  const int node = numa->usable_nodes().back();
+  numa->while_preferring(node, [&] { EXPECT_EQ(policy(), "prefer:" + std::to_string(node)); });
+  EXPECT_EQ(policy(), before);
+}
+
+TEST(SharedPages, OpenOnlyAsTheVeryPagesThatTheHandleNames) {
+  const cpu::SharedPages pages = cpu::SharedPages::create(4096);
+  const std::string handle = pages.handle();
+  *static_cast<int*>(pages.map()) = 7;
+  EXPECT_EQ(*static_cast<int*>(cpu::SharedPages::open(handle, 4096).map()), 7);
+  EXPECT_THAT(error_from([&] { cpu::SharedPages::open(handle, 8192); }), HasSubstr("cannot be reached"));
+  EXPECT_THAT(error_from([&] { cpu::SharedPages::open(handle + "0", 4096); }), HasSubstr("cannot be reached"));
+  EXPECT_THAT(error_from([] { cpu::SharedPages::open("self", 4096); }), HasSubstr("names no shared memory"));
 }
 
 class CudaModule : public testing::Test {
