@@ -93,6 +93,7 @@ HookOutcome run_hook(const char* const* argv, const char* const* environment, lo
     outcome.kind = HookOutcome::kTimedOut;
   } else if (status == 0) {
     outcome.kind = HookOutcome::kSucceeded;
+    if (::pread(output, outcome.message.data(), outcome.message.size() - 1, 0) < 0) outcome.message[0] = '\0';
   } else {
     explain(outcome, output, status);
   }

@@ -7,8 +7,8 @@ namespace shakedown::spank {
 struct HookOutcome {
   enum Kind { kSucceeded, kFailed, kTimedOut };
   Kind kind = kFailed;
-  /// The first line that it printed, or else how it ended.
-  std::array<char, 512> message{};
+  /// When it succeeded, what it wrote to standard error. Otherwise the first line of that, or else how it ended.
+  std::array<char, 4096> message{};
 };
 
 /// Runs a program and returns by the deadline, whatever it does. The program inherits no descriptor, signal setting or

@@ -5,7 +5,7 @@ file(READ ${policy_file} policy_text)
 configure_file(built_in_policy.cpp.in built_in_policy.cpp @ONLY)
 
 shakedown_library(analysis
-  SOURCES kernel_signatures.cpp xid_details.cpp xids.cpp ${CMAKE_CURRENT_BINARY_DIR}/built_in_policy.cpp
+  SOURCES job_faults.cpp kernel_signatures.cpp xid_details.cpp xids.cpp ${CMAKE_CURRENT_BINARY_DIR}/built_in_policy.cpp
   USES core)
 
 shakedown_library(model SOURCES model.cpp USES core)

@@ -37,8 +37,9 @@ std::vector<JobRecord> from_plugin(const std::string& id) {
         "this site has no Shakedown plugin, or no records_dir in shakedown.toml. For a task of the suite, give --run "
         "DIR");
   }
-  if (parse_integer(id)) {
-    if (auto records = read_job_history(id); !records.empty()) return records;
+  // Slurm forgets a job in minutes where there is no accounting, so the published names come first.
+  if (const auto raw_id = parse_integer(id) ? id : published_raw_id(job_store_dir().value_or(""), id)) {
+    if (auto records = read_job_history(*raw_id); !records.empty()) return records;
   }
   const std::optional<slurm::Job> job = ask_slurm(id);
   if (!job) throw InputError(fmt::format("there is no record of job {}, and Slurm does not know it", id));
@@ -70,8 +71,10 @@ std::vector<JobRecord> from_run(const run::RunFolder& folder, const std::string&
 
 int show_job(const Options& options) {
   const std::string& id = options.operands().front();
-  if (!options.given("run") && (id.empty() || id.find_first_not_of("0123456789_+") != std::string::npos)) {
-    throw InputError(fmt::format("'{}' is not a job id, such as 1234 or 1234_5", id));
+  const bool is_raw_id = !id.empty() && id.find_first_not_of("0123456789") == std::string::npos;
+  if (!options.given("run") && !is_raw_id && !job_alias_path(id)) {
+    throw InputError(fmt::format("'{}' is not a job id, such as 1234, 1234_5 or 1234+1{}", id,
+                                 contains(id, ".") ? ". A job's record covers all its steps" : ""));
   }
   const std::vector<JobRecord> records =
       options.given("run") ? from_run(run::RunFolder(options.text("run")), id) : from_plugin(id);
@@ -84,7 +87,7 @@ int show_job(const Options& options) {
 Subcommand job_subcommand() {
   return {.name = "job",
           .operands = {"ID"},
-          .summary = "Show a job's GPUs, topology and Xids, while it runs or afterwards.",
+          .summary = "Show a job's faults, GPUs and topology, while it runs or afterwards.",
           .options = {{"run", 0, "DIR", "", "read a task of the suite from its run folder, which needs no plugin"},
                       {.name = "json", .help = "print one JSON object"}},
           .run = show_job};

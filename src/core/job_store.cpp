@@ -35,7 +35,7 @@ Path job_folder(const std::string& raw_job_id) {
 }
 
 [[noreturn]] void refuse_reader(const std::string& job_id) {
-  throw InputError(fmt::format("not permitted: only the owner of job {} and root may read its records", job_id));
+  throw InputError(fmt::format("not permitted: only the owner of job {} and operators may read its records", job_id));
 }
 
 std::optional<RecordFile> record_file(const Path& path) {
@@ -63,16 +63,19 @@ std::vector<RecordFile> list_files(const Path& store, const std::string& job_id)
   return files;
 }
 
+// Nothing when the file is another user's, and no text when it cannot be read otherwise.
+std::optional<std::string> read_if_permitted(const Path& path) {
+  try {
+    return read_file(path, kMaxRecordBytes);
+  } catch (const InputError&) {
+    const bool denied = !FileDescriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC)).is_open() && errno == EACCES;
+    return denied ? std::nullopt : std::optional<std::string>("");
+  }
+}
+
 // Nothing when the record is another user's. One that cannot be read says so in place of its content.
 std::optional<JobRecord> read_record(const RecordFile& file, const std::string& job_id) {
-  const auto text = [&]() -> std::optional<std::string> {
-    try {
-      return read_file(file.path, kMaxRecordBytes);
-    } catch (const InputError&) {
-      const bool denied = !FileDescriptor(::open(file.path.c_str(), O_RDONLY | O_CLOEXEC)).is_open() && errno == EACCES;
-      return denied ? std::nullopt : std::optional<std::string>("");
-    }
-  }();
+  const auto text = read_if_permitted(file.path);
   if (!text) return std::nullopt;
   Records records;
   parse_records(*text, file.path, records);
@@ -129,6 +132,23 @@ Path job_record_path(const JobRecord& record) {
     throw InputError(fmt::format("'{}' is not a node's name", printable(record.node)));
   }
   return job_folder(record.job_id) / fmt::format("{}.{}.json", record.node, record.attempt);
+}
+
+std::optional<Path> job_alias_path(const std::string& id) {
+  constexpr const char* kDigits = "0123456789";
+  constexpr std::size_t kLongestId = 21;
+  const std::size_t mark = id.find_first_not_of(kDigits);
+  if (mark == 0 || mark >= id.size() - 1 || id.empty() || id.size() > kLongestId) return std::nullopt;
+  if ((id[mark] != '_' && id[mark] != '+') || id.find_last_not_of(kDigits) != mark) return std::nullopt;
+  return job_folder(id.substr(0, mark)).parent_path() / id;
+}
+
+std::optional<std::string> published_raw_id(const Path& store, const std::string& id) {
+  const auto path = job_alias_path(id);
+  if (!path) return std::nullopt;
+  const auto text = read_if_permitted(store / *path);
+  if (!text) refuse_reader(id);
+  return parse_integer(trim(*text)) ? std::optional(std::string(trim(*text))) : std::nullopt;
 }
 
 }  // namespace shakedown

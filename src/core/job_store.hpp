@@ -27,4 +27,10 @@ std::vector<JobRecord> read_job_history(const Path& store, const std::string& ra
 /// Where a record belongs, relative to the store. Throws InputError for an id or node that cannot name a file.
 Path job_record_path(const JobRecord& record);
 
+/// For an id such as "123_4" or "123+1", the file that holds the raw id: THOUSANDS/123_4. Nothing for any other text.
+std::optional<Path> job_alias_path(const std::string& id);
+
+/// The raw id of the job that users know as `id`, when a node has published it. Throws InputError for another user's.
+std::optional<std::string> published_raw_id(const Path& store, const std::string& id);
+
 }  // namespace shakedown

@@ -1,21 +1,28 @@
 #pragma once
 
-#include <string>
+#include <functional>
 #include <vector>
 
 #include "hook/workers.hpp"
 
-// Hardware is read in a short-lived child, `shakedown-hook describe`. A crash or hang in a driver then costs one
-// answer, and no lasting process holds a GPU open.
+// Puts what a child process reads of the hardware into jobs' records.
 namespace shakedown::hook {
 
-/// Stands for an empty $SLURM_JOB_GPUS on the child's command line.
-inline constexpr const char* kNoGpus = "none";
+/// With one child, gives each `started` job its GPUs, topology, versions and start readings, and each `ended` job its
+/// end readings, or the reason why they are unknown. `meanwhile` runs ten times a second until the child is done.
+void describe_jobs(const Context& context, const std::vector<SpooledJob*>& started,
+                   const std::vector<SpooledJob*>& ended, const std::function<void()>& meanwhile);
 
-/// Gives each job its GPUs, topology and versions, or the reason why they are unknown.
-void describe_jobs(const Context& context, const std::vector<SpooledJob*>& jobs);
+/// Whether a part still waits for its end readings.
+bool lacks_end_readings(const JobRecord& record);
 
-/// The child's part: a record for each list of Slurm's GPU numbers, with only the hardware filled in.
-std::vector<JobRecord> describe_gpu_lists(const SiteConfig& config, const Strings& gpu_lists);
+/// Gives those parts the reason why they have none.
+void give_up_end_readings(JobRecord& record, const std::string& reason);
+
+/// Start readings that were taken after a short job had ended are its end readings.
+void move_late_readings(JobRecord& record, double ended_unix_s);
+
+/// Makes end readings unknown that were taken after that time, or would be.
+void drop_readings_after(JobRecord& record, double latest_unix_s);
 
 }  // namespace shakedown::hook

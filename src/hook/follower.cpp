@@ -5,12 +5,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 
+#include "analysis/job_faults.hpp"
 #include "core/error.hpp"
 #include "core/time.hpp"
 #include "hook/describe.hpp"
+#include "hook/gpu_users.hpp"
+#include "hook/step_notice.hpp"
 #include "node/identity.hpp"
 #include "node/job_events.hpp"
 
@@ -20,6 +24,8 @@ namespace {
 constexpr int kPollMs = 500;
 constexpr double kSweepEveryS = 60;
 constexpr double kLongestJobS = 365 * 24 * 3600.0;
+// Later than this, readings would show what the next jobs did.
+constexpr double kLatestEndReadingS = 120;
 // A flood for one job must not keep the others waiting.
 constexpr int kBatchesPerTurn = 16;
 
@@ -33,7 +39,7 @@ class FollowedJob {
     }
   }
 
-  // Reads on, saves what is new, and retires the job once its log has been read to its end.
+  // Reads on, saves what is new, and retires the job once it has its whole log and its end readings.
   void advance(const Spool& spool) {
     if (!end_ && unix_time_s() - job.record.time_unix_s > kLongestJobS) abandon("no epilog came within a year");
     bool ended_before_reading = false;
@@ -46,7 +52,9 @@ class FollowedJob {
       credit(batch);
       more = (batch.more && !read_past_end()) || (end_ && !ended_before_reading);
     }
-    if (end_ && !more) {
+    unsaved_ |= add_step_notes(job.record, spool.step_notes(key_of(job)));
+    if (end_) settle_readings(*end_);
+    if (end_ && !more && !lacks_end_readings(job.record)) {
       finish(spool, *end_);
     } else if (unsaved_) {
       spool.save(job);
@@ -56,10 +64,33 @@ class FollowedJob {
 
   [[nodiscard]] bool is_retired() const { return retired_; }
 
+  [[nodiscard]] bool awaits_end_readings() const { return end_ && !retired_ && lacks_end_readings(job.record); }
+
+  [[nodiscard]] bool ran_beside(const FollowedJob& other, const Spool& spool) const {
+    return !ended_before(other, spool) && !other.ended_before(*this, spool);
+  }
+
+  void note_shared_gpus() {
+    job.record.topology[analysis::kGpusShared] = true;
+    unsaved_ = true;
+  }
+
   SpooledJob job;
 
  private:
+  [[nodiscard]] bool ended_before(const FollowedJob& other, const Spool& spool) const {
+    const std::optional<JobEnd> end = end_ ? end_ : spool.end_of(key_of(job));
+    return is_abandoned_ || (end && end->time_unix_s <= other.job.record.time_unix_s);
+  }
+
+  void settle_readings(const JobEnd& end) {
+    move_late_readings(job.record, end.time_unix_s);
+    if (is_abandoned_) give_up_end_readings(job.record, end.unknown);
+    drop_readings_after(job.record, end.time_unix_s + kLatestEndReadingS);
+  }
+
   void abandon(const std::string& reason) {
+    is_abandoned_ = true;
     job.position.reset();
     end_ = JobEnd{.time_unix_s = unix_time_s(), .unknown = reason};
   }
@@ -95,13 +126,14 @@ class FollowedJob {
     job.record.phase = "end";
     job.record.time_unix_s = end.time_unix_s;
     spool.save(job);
-    spool.retire(key_of(job));
+    spool.retire(key_of(job), is_abandoned_ ? std::nullopt : std::optional(past_job(job, end.time_unix_s)));
     retired_ = true;
   }
 
   std::optional<node::KernelLog> log_;
   std::optional<JobEnd> end_;
   bool unsaved_ = true;
+  bool is_abandoned_ = false;
   bool retired_ = false;
 };
 
@@ -111,13 +143,14 @@ class Follower {
 
   void take_turn() {
     failures_.attempt([&] { adopt_jobs(); });
-    failures_.attempt([&] { describe_new_jobs(); });
-    for (auto& entry : jobs_) {
-      if (entry.second.job.described) failures_.attempt([&] { entry.second.advance(context_.spool); });
-    }
+    advance_jobs();
+    bool has_read_hardware = false;
+    failures_.attempt([&] { has_read_hardware = read_hardware(); });
+    if (has_read_hardware) advance_jobs();
     std::erase_if(jobs_, [](const auto& entry) { return entry.second.is_retired(); });
     failures_.attempt([&] { keep_house(); });
-    if (!context_.spool.running().empty()) wait();
+    const auto is_due = [](const auto& entry) { return entry.second.awaits_end_readings(); };
+    if (!context_.spool.running().empty() && !(has_read_hardware && std::ranges::any_of(jobs_, is_due))) wait();
   }
 
  private:
@@ -134,19 +167,54 @@ class Follower {
     }
   }
 
-  // One look at the hardware serves all the jobs that arrived together.
-  void describe_new_jobs() {
-    std::vector<SpooledJob*> fresh;
+  void advance_jobs() {
     for (auto& entry : jobs_) {
-      if (!entry.second.job.described) fresh.push_back(&entry.second.job);
+      FollowedJob& followed = entry.second;
+      if (followed.job.described && !followed.is_retired())
+        failures_.attempt([&] { followed.advance(context_.spool); });
     }
-    if (!fresh.empty()) describe_jobs(context_, fresh);
+  }
+
+  // One look at the hardware serves all the jobs that started or ended together. Says whether there were any.
+  bool read_hardware() {
+    std::vector<SpooledJob*> started;
+    std::vector<SpooledJob*> ended;
+    for (auto& entry : jobs_) {
+      if (!entry.second.job.described) started.push_back(&entry.second.job);
+      if (entry.second.awaits_end_readings()) ended.push_back(&entry.second.job);
+    }
+    if (started.empty() && ended.empty()) return false;
+    // A driver that hangs is just when the other jobs' Xids matter.
+    double next_look_s = monotonic_time_s() + kPollMs / 1e3;
+    describe_jobs(context_, started, ended, [&] {
+      if (monotonic_time_s() < next_look_s) return;
+      advance_jobs();
+      failures_.attempt([&] { wake_publisher(); });
+      next_look_s = monotonic_time_s() + kPollMs / 1e3;
+    });
+    for (const SpooledJob* job : started) note_sharing(jobs_.at(key_of(*job)));
+    return true;
+  }
+
+  // As with Slurm's shards and MPS.
+  void note_sharing(FollowedJob& fresh) {
+    for (auto& entry : jobs_) {
+      FollowedJob& other = entry.second;
+      if (&other == &fresh || !share_a_gpu(fresh.job.record, other.job.record)) continue;
+      if (other.is_retired() || !fresh.ran_beside(other, context_.spool)) continue;
+      fresh.note_shared_gpus();
+      other.note_shared_gpus();
+    }
+  }
+
+  void wake_publisher() const {
+    if (context_.spool.has_unpublished()) ensure_worker(context_, kPublisher);
   }
 
   void keep_house() {
     while (::waitpid(-1, nullptr, WNOHANG) > 0) {
     }
-    if (context_.spool.has_unpublished()) ensure_worker(context_, kPublisher);
+    wake_publisher();
     if (monotonic_time_s() < next_sweep_s_) return;
     next_sweep_s_ = monotonic_time_s() + kSweepEveryS;
     context_.spool.sweep();

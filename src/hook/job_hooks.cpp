@@ -1,13 +1,13 @@
 #include "hook/job_hooks.hpp"
 
-#include <unistd.h>
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <tuple>
 
 #include "core/error.hpp"
 #include "core/process.hpp"
 #include "core/time.hpp"
+#include "hook/gres_order.hpp"
 #include "node/identity.hpp"
 
 namespace shakedown::hook {
@@ -19,6 +19,12 @@ int restart_count() {
   return static_cast<int>(std::clamp<std::int64_t>(count, 0, kMost));
 }
 
+// The components of a heterogeneous job have consecutive ids.
+std::string heterogeneous_id(const SlurmJob& job) {
+  const std::int64_t leader = parse_integer(environment_value("SLURM_HET_JOB_ID")).value_or(0);
+  return leader > 0 && leader <= job.id ? fmt::format("{}+{}", leader, job.id - leader) : "";
+}
+
 // slurmd builds this environment itself. A job can add only names that start with SPANK_.
 SpooledJob new_job(const Context& context, const SlurmJob& job) {
   return {.record = {.job_id = std::to_string(job.id),
@@ -27,9 +33,11 @@ SpooledJob new_job(const Context& context, const SlurmJob& job) {
                      .attempt = restart_count(),
                      .phase = "start",
                      .time_unix_s = unix_time_s(),
-                     .boot_id = node::boot_id()},
+                     .boot_id = node::boot_id(),
+                     .user_id = job.owner,
+                     .known_as = heterogeneous_id(job)},
           .owner = job.owner,
-          .slurm_gpus = environment_value("SLURM_JOB_GPUS"),
+          .slurm_gpus = job_gpu_list(environment_value("SLURM_JOB_GPUS"), environment_value("CUDA_VISIBLE_DEVICES")),
           .kernel_log = context.config.kernel_log};
 }
 
@@ -54,8 +62,7 @@ std::vector<JobKey> attempts_of(const Spool& spool, const SlurmJob& job) {
 }
 
 void wake_follower(const Context& context) {
-  // A full FIFO has rung already.
-  std::ignore = ::write(context.spool.open_doorbell().get(), "!", 1);
+  context.spool.ring_doorbell();
   ensure_worker(context, kFollower);
 }
 
@@ -75,7 +82,8 @@ void change_spool(const Context& context, const std::function<void()>& change) {
 void run_prolog(const Context& context, const SlurmJob& job) {
   SpooledJob started = new_job(context, job);
   const JobEnd now = mark_now(context);
-  started.position = now.position;
+  started.position = started.first_position = now.position;
+  started.record.started_unix_s = started.record.time_unix_s;
   started.record.events_unknown = now.unknown;
   change_spool(context, [&] {
     for (const JobKey& earlier : attempts_of(context.spool, job)) {

@@ -12,10 +12,12 @@
 #include "core/process.hpp"
 #include "core/records.hpp"
 #include "health/guard/hooks.hpp"
-#include "hook/describe.hpp"
 #include "hook/follower.hpp"
+#include "hook/hardware.hpp"
 #include "hook/job_hooks.hpp"
 #include "hook/publisher.hpp"
+#include "hook/retention.hpp"
+#include "hook/step_notice.hpp"
 
 namespace shakedown::hook {
 namespace {
@@ -26,9 +28,13 @@ Keeps a node's job records. The SPANK plugin runs it; see docs/plugin.md.
 
   prolog --job ID --uid UID  note that a job starts
   epilog --job ID --uid UID  note that it has ended
+  step --job ID --step STEP --since UNIX_S [--known-as ID]
+                             print, on standard error, the faults that hit a step
   follow                     credit running jobs with their events, until none is left
   publish                    copy waiting records to records_dir
   describe --gpus LIST       print the hardware that Slurm's GPU numbers LIST stand for, or "none"
+           --pci LIST        print only the readings of the GPUs with those addresses
+  prune                      remove old records from records_dir
 
 It also serves the node guard's scripts; see docs/guard.md.
 
@@ -55,6 +61,8 @@ class Options {
     if (!values_.contains(name)) throw InputError(name + " is required");
     return values_.at(name);
   }
+
+  [[nodiscard]] Strings any(const std::string& name) const { return values_.contains(name) ? all(name) : Strings(); }
 
   [[nodiscard]] std::uint32_t id(const std::string& name) const {
     const std::int64_t number = parse_integer(all(name).back()).value_or(-1);
@@ -94,6 +102,17 @@ ExitStatus run_job_hook(const Strings& words, void (*hook)(const Context&, const
   });
 }
 
+ExitStatus tell_step(const Strings& words) {
+  const Options options(words, {"--job", "--step", "--since", "--known-as"});
+  const auto started_unix_s = parse_real(options.all("--since").back());
+  if (!started_unix_s) throw InputError("--since needs a number of seconds");
+  const JobStep step{options.id("--job"), options.id("--step"), *started_unix_s, join(options.any("--known-as"), "")};
+  return run_logged(options, [&](const Context& context) {
+    fmt::print(stderr, "{}", step_notice(context, step));
+    return true;
+  });
+}
+
 ExitStatus run_follower(const Strings& words) {
   return run_logged(Options(words, {}), [](const Context& context) {
     follow_jobs(context);
@@ -102,9 +121,11 @@ ExitStatus run_follower(const Strings& words) {
 }
 
 ExitStatus print_hardware(const Strings& words) {
-  const Options options(words, {"--gpus"});
+  const Options options(words, {"--gpus", "--pci"});
+  const Strings addresses = options.any("--pci");
+  const HardwareRequest request{addresses.empty() ? options.all("--gpus") : options.any("--gpus"), addresses};
   const SiteConfig config = load_site_config(options.config_file(), this_node_name());
-  for (const JobRecord& record : describe_gpu_lists(config, options.all("--gpus"))) {
+  for (const JobRecord& record : read_hardware(config, request)) {
     fmt::print("{}\n", to_json_line(record));
   }
   return kExitGood;
@@ -136,6 +157,8 @@ int run(const Strings& words) {
   if (command == "epilog") return run_job_hook(words, run_epilog);
   if (command == kFollower) return run_follower(words);
   if (command == kPublisher) return run_logged(Options(words, {}), publish_records);
+  if (command == kPruner) return run_logged(Options(words, {}), run_pruner);
+  if (command == "step") return tell_step(words);
   if (command == "describe") return print_hardware(words);
   if (command != "--help" && command != "--version") {
     throw InputError(fmt::format("'{}' is not a command; see --help", command));

@@ -1,8 +1,15 @@
 #include "hook/publisher.hpp"
 
+#include <fmt/core.h>
+#include <grp.h>
+
+#include <limits>
+
+#include "core/error.hpp"
 #include "core/job_store.hpp"
 #include "core/records.hpp"
 #include "core/time.hpp"
+#include "hook/retention.hpp"
 
 namespace shakedown::hook {
 namespace {
@@ -10,26 +17,45 @@ namespace {
 constexpr double kRetryAfterS = 2;
 constexpr int kMaxRetries = 300;
 
-void publish(const TrustedFolder& store, const SpooledJob& job) {
+std::optional<gid_t> operators_of(const SiteConfig& config) {
+  const std::string& name = config.operators_group;
+  if (name.empty()) return std::nullopt;
+  if (const auto id = parse_integer(name); id && *id >= 0 && *id < std::numeric_limits<gid_t>::max()) {
+    return static_cast<gid_t>(*id);
+  }
+  if (const group* const entry = ::getgrnam(name.c_str())) return entry->gr_gid;
+  throw RunError(fmt::format("this node knows no group '{}', so its members cannot read new records", name));
+}
+
+void publish(const TrustedFolder& store, const SpooledJob& job, std::optional<gid_t> operators) {
+  const WriteOptions readers{.reader = job.owner, .reading_group = operators};
   const Path path = job_record_path(job.record);
   const Path job_folder = path.parent_path();
   const TrustedFolder folder = store.child(job_folder.parent_path(), 0755).child(job_folder.filename(), 0755);
   // An epilog that Slurm repeats much later looks like a job without a prolog, and must not erase the real record.
   if (!job.had_prolog && folder.status(path.filename())) return;
-  folder.write(path.filename(), to_json_line(job.record) + '\n', {.reader = job.owner});
+  if (const auto alias = job_alias_path(job.record.known_as)) {
+    store.child(alias->parent_path(), 0755).write(alias->filename(), job.record.job_id + '\n', readers);
+  }
+  folder.write(path.filename(), to_json_line(job.record) + '\n', readers);
 }
 
 bool empty_outbox(const Context& context, FailureLog& failures) {
   bool published_all = true;
+  std::optional<gid_t> operators;
+  failures.attempt([&] { operators = operators_of(context.config); });
   const bool reached_store = failures.attempt([&] {
     // It is never made here: a missing folder may mean that its file system is not mounted.
     const TrustedFolder store = TrustedFolder::open(context.config.records_dir.value());
     for (const std::string& name : context.spool.take_unpublished()) {
       published_all &= failures.attempt([&] {
-        if (const auto job = context.spool.load_unpublished(name)) publish(store, *job);
+        if (const auto job = context.spool.load_unpublished(name)) publish(store, *job, operators);
         context.spool.forget_unpublished(name);
       });
     }
+    failures.attempt([&] {
+      if (pruning_is_due(store, unix_time_s())) ensure_worker(context, kPruner);
+    });
   });
   return reached_store && published_all;
 }

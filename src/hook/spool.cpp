@@ -3,18 +3,23 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/error.hpp"
 #include "core/json.hpp"
 #include "core/time.hpp"
+#include "node/identity.hpp"
 
 namespace shakedown::hook {
 namespace {
 
 constexpr double kKeepMarksS = 600;
 constexpr const char* kLogName = "hook.log";
+constexpr const char* kNumberingName = "gpus";
+constexpr std::uint64_t kStepNotesBytes = 256 << 10;
 
 std::string file_name(const JobKey& key, const char* suffix) {
   return fmt::format("{}.{}.{}", key.job_id, key.attempt, suffix);
@@ -33,8 +38,8 @@ Json position_json(const std::optional<node::LogPosition>& position) {
   return position ? Json{{"stream", position->stream}, {"next", position->next}} : Json();
 }
 
-std::optional<node::LogPosition> position_in(const Json& object) {
-  const Json& position = object.at("position");
+std::optional<node::LogPosition> position_in(const Json& object, const char* key = "position") {
+  const Json position = object.value(key, Json());
   if (position.is_null()) return std::nullopt;
   return node::LogPosition{position.at("stream").get<std::string>(), position.at("next").get<std::uint64_t>()};
 }
@@ -46,7 +51,8 @@ std::string job_text(const SpooledJob& job) {
                                           {"had_prolog", job.had_prolog},
                                           {"described", job.described},
                                           {"kernel_log", job.kernel_log.string()},
-                                          {"position", position_json(job.position)}}));
+                                          {"position", position_json(job.position)},
+                                          {"first_position", position_json(job.first_position)}}));
 }
 
 SpooledJob parse_job(const std::string& text, const std::string& name) {
@@ -57,7 +63,17 @@ SpooledJob parse_job(const std::string& text, const std::string& name) {
           .had_prolog = object.at("had_prolog").get<bool>(),
           .described = object.at("described").get<bool>(),
           .kernel_log = object.at("kernel_log").get<std::string>(),
-          .position = position_in(object)};
+          .position = position_in(object),
+          .first_position = position_in(object, "first_position")};
+}
+
+std::string past_job_text(const PastJob& job) {
+  return dump_json(tagged("past_job", {{"job_id", job.job_id},
+                                       {"owner", job.owner},
+                                       {"started_unix_s", job.started_unix_s},
+                                       {"ended_unix_s", job.ended_unix_s},
+                                       {"gpus", job.gpus}})) +
+         '\n';
 }
 
 bool is_old(const TrustedFolder& folder, const std::string& name) {
@@ -163,10 +179,73 @@ void Spool::trim_outbox() const {
   }
 }
 
-void Spool::retire(const JobKey& key) const {
-  finished_.write(std::to_string(key.job_id), "", {.durable = false});
-  running_.remove(file_name(key, "job"));
-  running_.remove(file_name(key, "end"));
+void Spool::retire(const JobKey& key, const std::optional<PastJob>& past) const {
+  finished_.write(std::to_string(key.job_id), past ? past_job_text(*past) : "", {.durable = false});
+  for (const char* suffix : {"job", "end", "steps"}) running_.remove(file_name(key, suffix));
+}
+
+std::vector<PastJob> Spool::finished_since(double time_unix_s) const {
+  std::vector<PastJob> jobs;
+  for (const std::string& name : finished_.names()) {
+    // A file's time is in whole seconds, from a coarser clock.
+    if (name.starts_with('.') || finished_.status(name).value_or(FileStatus()).modified_unix_s + 2 < time_unix_s)
+      continue;
+    for_each_json_line(finished_.read(name).value_or(""), name, [&](const std::string&, const Json& object) {
+      PastJob job{.job_id = object.at("job_id"),
+                  .owner = object.at("owner"),
+                  .started_unix_s = object.at("started_unix_s"),
+                  .ended_unix_s = object.at("ended_unix_s")};
+      read_key(object, "gpus", job.gpus);
+      if (job.ended_unix_s >= time_unix_s) jobs.push_back(std::move(job));
+    });
+  }
+  return jobs;
+}
+
+void Spool::add_step_note(const JobKey& key, const StepNote& note) const {
+  const std::string name = file_name(key, "steps");
+  if (running_.status(name).value_or(FileStatus()).bytes > kStepNotesBytes) return;
+  const Json object = {{"step", note.step},
+                       {"time_unix_s", note.time_unix_s},
+                       {"known_as", note.known_as},
+                       {"position", position_json(note.told_up_to)},
+                       {"recorded_events", note.recorded_events},
+                       {"cause", note.cause},
+                       {"events", note.events}};
+  write_all(running_.open_file(name, O_WRONLY | O_CREAT | O_APPEND), dump_json(tagged("step", object)) + '\n', name);
+}
+
+std::vector<StepNote> Spool::step_notes(const JobKey& key) const {
+  const std::string name = file_name(key, "steps");
+  std::vector<StepNote> notes;
+  for_each_json_line(running_.read(name).value_or(""), name, [&](const std::string&, const Json& object) {
+    notes.push_back({.step = object.at("step"),
+                     .time_unix_s = object.at("time_unix_s"),
+                     .known_as = object.at("known_as"),
+                     .told_up_to = position_in(object),
+                     .recorded_events = object.at("recorded_events"),
+                     .cause = object.at("cause"),
+                     .events = object.at("events")});
+  });
+  return notes;
+}
+
+void Spool::save_numbering(const GpuNumbering& numbering) const {
+  const Json object = {
+      {"boot_id", numbering.boot_id}, {"setup_stamp", numbering.setup_stamp}, {"gpus", numbering.gpus}};
+  top_.write(kNumberingName, dump_json(tagged("gpu_numbering", object)) + '\n', {.durable = false});
+}
+
+std::optional<GpuNumbering> Spool::numbering() const {
+  std::optional<GpuNumbering> found;
+  for_each_json_line(top_.read(kNumberingName).value_or(""), kNumberingName,
+                     [&](const std::string&, const Json& object) {
+                       if (object.at("boot_id") != node::boot_id()) return;
+                       found = GpuNumbering{.boot_id = object.at("boot_id"),
+                                            .setup_stamp = object.at("setup_stamp"),
+                                            .gpus = object.at("gpus").get<std::vector<GpuInfo>>()};
+                     });
+  return found;
 }
 
 bool Spool::finished_lately(std::uint32_t job_id) const { return finished_.status(std::to_string(job_id)).has_value(); }
@@ -179,8 +258,8 @@ void Spool::sweep() const {
     if (name.starts_with('.') && is_old(outbox_, name)) outbox_.remove(name);
   }
   for (const std::string& name : running_.names()) {
-    const auto ended = key_in(name, "end");
-    const bool is_stray = name.starts_with('.') || (ended && !running_.status(file_name(*ended, "job")));
+    const auto job = key_in(name, name.ends_with("end") ? "end" : "steps");
+    const bool is_stray = name.starts_with('.') || (job && !running_.status(file_name(*job, "job")));
     if (is_stray && is_old(running_, name)) running_.remove(name);
   }
 }
@@ -211,6 +290,11 @@ FileDescriptor Spool::try_lock(const std::string& name) const {
 }
 
 FileDescriptor Spool::open_doorbell() const { return top_.open_fifo("doorbell"); }
+
+void Spool::ring_doorbell() const {
+  // A full FIFO has rung already.
+  std::ignore = ::write(open_doorbell().get(), "!", 1);
+}
 
 void Spool::log(const std::string& message) const noexcept {
   try {

@@ -25,7 +25,7 @@ struct JobKey {
 struct SpooledJob {
   JobRecord record;
   uid_t owner = 0;
-  /// $SLURM_JOB_GPUS, as the prolog had it.
+  /// $SLURM_JOB_GPUS, as the prolog had it, with a UUID in place of a number where Slurm gave one.
   std::string slurm_gpus;
   bool had_prolog = true;
   /// Whether `record` has its hardware yet.
@@ -33,6 +33,8 @@ struct SpooledJob {
   Path kernel_log;
   /// How far `record.events` reaches. Absent when the log cannot be followed.
   std::optional<node::LogPosition> position;
+  /// Where the log stood at the prolog.
+  std::optional<node::LogPosition> first_position;
 };
 
 JobKey key_of(const SpooledJob& job);
@@ -43,6 +45,39 @@ struct JobEnd {
   std::optional<node::LogPosition> position;
   /// Why it is not known, when it is not.
   std::string unknown;
+};
+
+/// What a step leaves as its tasks exit, when it has something to add.
+struct StepNote {
+  std::string step;
+  double time_unix_s = 0;
+  /// Such as "123_4". A prolog is not told a job's place in an array.
+  std::string known_as;
+  /// How far the step was told of the log's events, and of the record's.
+  std::optional<node::LogPosition> told_up_to;
+  std::size_t recorded_events = 0;
+  /// What it was told: the cause, and the events' names.
+  std::string cause;
+  std::string events;
+};
+
+/// A job that has left the node.
+struct PastJob {
+  std::uint32_t job_id = 0;
+  uid_t owner = 0;
+  double started_unix_s = 0;
+  double ended_unix_s = 0;
+  /// PCI addresses. Absent when it may have used any GPU.
+  std::optional<Strings> gpus;
+};
+
+/// Slurm's list of the node's GPUs, from when NVML last showed them all.
+struct GpuNumbering {
+  std::string boot_id;
+  /// Changes with Slurm's configuration.
+  std::string setup_stamp;
+  std::vector<GpuInfo> gpus;
+  bool operator==(const GpuNumbering&) const = default;
 };
 
 struct SpoolLimits {
@@ -56,7 +91,9 @@ struct SpoolLimits {
 ///
 ///   running/JOB.ATTEMPT.job     from the prolog, and then from the follower
 ///   running/JOB.ATTEMPT.end     from the epilog
-///   finished/JOB                kept for a while, because Slurm may repeat an epilog
+///   running/JOB.ATTEMPT.steps   lines that the job's steps append
+///   finished/JOB                kept for 10 minutes, because Slurm may repeat an epilog and an event may be read late
+///   gpus                        the numbering, from the follower
 ///   outbox/JOB.ATTEMPT.new      from the follower; the publisher renames it to .taken and removes it once published
 class Spool {
  public:
@@ -72,10 +109,19 @@ class Spool {
   [[nodiscard]] std::optional<JobEnd> end_of(const JobKey& key) const;
   /// Keeps the job's progress, and offers it to the publisher. A full outbox loses its oldest records.
   void save(const SpooledJob& job) const;
-  void retire(const JobKey& key) const;
+  void retire(const JobKey& key, const std::optional<PastJob>& past = {}) const;
+  [[nodiscard]] std::vector<PastJob> finished_since(double time_unix_s) const;
   [[nodiscard]] bool finished_lately(std::uint32_t job_id) const;
   /// Removes old marks, and the drafts of killed processes.
   void sweep() const;
+
+  /// Past a limit on their size, notes are dropped.
+  void add_step_note(const JobKey& key, const StepNote& note) const;
+  [[nodiscard]] std::vector<StepNote> step_notes(const JobKey& key) const;
+
+  void save_numbering(const GpuNumbering& numbering) const;
+  /// Nothing when it is absent, damaged or from another boot.
+  [[nodiscard]] std::optional<GpuNumbering> numbering() const;
 
   [[nodiscard]] bool has_unpublished() const;
   /// The outbox's names, after claiming them so that a newer save is not removed with the one that was published.
@@ -87,6 +133,7 @@ class Spool {
   [[nodiscard]] FileDescriptor try_lock(const std::string& name) const;
   /// A FIFO that wakes the follower.
   [[nodiscard]] FileDescriptor open_doorbell() const;
+  void ring_doorbell() const;
   /// Appends to hook.log. Never throws.
   void log(const std::string& message) const noexcept;
 

@@ -67,19 +67,26 @@ FileDescriptor walk(const Path& path, bool makes_missing) {
 }
 
 // An access list leaves the file ours, so that its reader cannot alter it. Not every file system has them.
-bool let_read(const FileDescriptor& file, uid_t reader) {
-  if (reader == ::geteuid()) return true;
-  const auto entry = [](std::uint16_t tag, std::uint16_t permissions, std::uint32_t id = UINT32_MAX) {
-    return posix_acl_xattr_entry{htole16(tag), htole16(permissions), htole32(id)};
+bool let_read(const FileDescriptor& file, uid_t reader, std::optional<gid_t> group) {
+  if (reader == ::geteuid() && !group) return true;
+  struct {
+    posix_acl_xattr_header header{htole32(POSIX_ACL_XATTR_VERSION)};
+    std::array<posix_acl_xattr_entry, 6> entries{};
+  } list;
+  std::size_t count = 0;
+  const auto add = [&](std::uint16_t tag, std::uint16_t permissions, std::uint32_t id = UINT32_MAX) {
+    list.entries.at(count++) = {htole16(tag), htole16(permissions), htole32(id)};
   };
-  const struct {
-    posix_acl_xattr_header header;
-    std::array<posix_acl_xattr_entry, 5> entries;
-  } list{{htole32(POSIX_ACL_XATTR_VERSION)},
-         {entry(ACL_USER_OBJ, ACL_READ), entry(ACL_USER, ACL_READ, reader), entry(ACL_GROUP_OBJ, 0),
-          entry(ACL_MASK, ACL_READ), entry(ACL_OTHER, 0)}};
-  return ::fsetxattr(file.get(), "system.posix_acl_access", &list, sizeof list, 0) == 0 ||
-         (::fchmod(file.get(), 0400) == 0 && ::fchown(file.get(), reader, static_cast<gid_t>(-1)) == 0);
+  add(ACL_USER_OBJ, ACL_READ);
+  add(ACL_USER, ACL_READ, reader);
+  add(ACL_GROUP_OBJ, 0);
+  if (group) add(ACL_GROUP, ACL_READ, *group);
+  add(ACL_MASK, ACL_READ);
+  add(ACL_OTHER, 0);
+  const std::size_t bytes = sizeof list.header + count * sizeof(posix_acl_xattr_entry);
+  return ::fsetxattr(file.get(), "system.posix_acl_access", &list, bytes, 0) == 0 ||
+         (::fchown(file.get(), reader, group.value_or(static_cast<gid_t>(-1))) == 0 &&
+          ::fchmod(file.get(), group ? 0440 : 0400) == 0);
 }
 
 }  // namespace
@@ -129,7 +136,8 @@ Strings TrustedFolder::names() const {
 std::optional<FileStatus> TrustedFolder::status(const std::string& name) const {
   struct stat status {};
   if (::fstatat(folder_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) {
-    return FileStatus{static_cast<std::uint64_t>(status.st_size), static_cast<double>(status.st_mtime)};
+    return FileStatus{static_cast<std::uint64_t>(status.st_size), static_cast<double>(status.st_mtime),
+                      S_ISDIR(status.st_mode)};
   }
   if (errno != ENOENT) throw_errno(about("look at", name));
   return std::nullopt;
@@ -156,7 +164,8 @@ void TrustedFolder::write(const std::string& name, std::string_view content, con
   try {
     write_all(file, content, path_ / name);
     if (options.durable && ::fdatasync(file.get()) != 0 && errno != EINVAL) throw_errno(about("write", name));
-    if (options.reader && !let_read(file, *options.reader)) throw_errno(about("let the job's owner read", name));
+    if (options.reader && !let_read(file, *options.reader, options.reading_group))
+      throw_errno(about("let the job's owner read", name));
     rename(draft, name);
   } catch (const RunError&) {
     ::unlinkat(folder_.get(), draft.c_str(), 0);
@@ -174,6 +183,11 @@ void TrustedFolder::link(const std::string& from, const std::string& to) const {
 
 void TrustedFolder::remove(const std::string& name) const {
   if (::unlinkat(folder_.get(), name.c_str(), 0) != 0 && errno != ENOENT) throw_errno(about("remove", name));
+}
+
+void TrustedFolder::remove_folder(const std::string& name) const {
+  if (::unlinkat(folder_.get(), name.c_str(), AT_REMOVEDIR) == 0 || errno == ENOENT) return;
+  if (errno != ENOTEMPTY && errno != EEXIST) throw_errno(about("remove", name));
 }
 
 FileDescriptor TrustedFolder::open_file(const std::string& name, int flags) const {

@@ -16,6 +16,7 @@ namespace shakedown::hook {
 struct FileStatus {
   std::uint64_t bytes = 0;
   double modified_unix_s = 0;
+  bool is_folder = false;
 };
 
 struct WriteOptions {
@@ -23,6 +24,7 @@ struct WriteOptions {
   std::optional<uid_t> reader;
   /// Wait until it is on disk.
   bool durable = true;
+  std::optional<gid_t> reading_group;
 };
 
 /// An open folder in which nobody but root and this process's user can have put anything. Every name is looked up in
@@ -47,6 +49,8 @@ class TrustedFolder {
   void link(const std::string& from, const std::string& to) const;
   /// A file that is already gone is no error.
   void remove(const std::string& name) const;
+  /// Does nothing to one that is gone, or is not empty.
+  void remove_folder(const std::string& name) const;
   [[nodiscard]] FileDescriptor open_file(const std::string& name, int flags) const;
   [[nodiscard]] FileDescriptor open_fifo(const std::string& name) const;
 

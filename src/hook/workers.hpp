@@ -6,11 +6,12 @@
 #include "core/site_config.hpp"
 #include "hook/spool.hpp"
 
-// The follower and the publisher. A node has at most one of each, and only while there is work for it.
+// The follower, the publisher and the pruner. A node has at most one of each, and only while there is work for it.
 namespace shakedown::hook {
 
 inline constexpr const char* kFollower = "follow";
 inline constexpr const char* kPublisher = "publish";
+inline constexpr const char* kPruner = "prune";
 
 struct Context {
   Path config_file;

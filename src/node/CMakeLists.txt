@@ -16,7 +16,7 @@ shakedown_library(node
           observer.cpp survey.cpp topology.cpp ${nvml_source}
           drives.cpp host.cpp mounts.cpp net_interfaces.cpp pci_devices.cpp processes.cpp rdma_ports.cpp sysfs.cpp
           verbs_probe.cpp
-  USES core
+  USES core analysis
   LINKS PkgConfig::HWLOC ${CMAKE_DL_LIBS})
 if(SHAKEDOWN_NVML_INCLUDE_DIR)
   target_include_directories(shakedown_node SYSTEM PRIVATE ${SHAKEDOWN_NVML_INCLUDE_DIR})

@@ -6,8 +6,8 @@
 
 namespace shakedown::node {
 
-/// Whether the event is the job's. It is not only when it names another GPU, and the job's own are known and at least
-/// one: in doubt an event is kept. A fault in an NVSwitch is every job's.
+/// Whether the event is the job's: it names one of the job's GPUs, and not another job's MIG slice, or it names no GPU,
+/// as a fault in an NVSwitch does. A job to which Slurm gave no GPU has no events. In doubt an event is kept.
 bool concerns(const JobRecord& record, const KernelEvent& event);
 
 /// Adds an event that concerns the job, and says whether `events` grew. In a flood it counts the repeats of a fault

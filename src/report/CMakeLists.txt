@@ -1,3 +1,4 @@
 shakedown_library(report
-  SOURCES charts.cpp compute_view.cpp heat_map.cpp html.cpp job_view.cpp json.cpp markup.cpp plan_view.cpp terminal.cpp wording.cpp
-  USES core run judge)
+  SOURCES charts.cpp compute_view.cpp heat_map.cpp html.cpp job_readings.cpp job_view.cpp json.cpp markup.cpp
+          plan_view.cpp terminal.cpp wording.cpp
+  USES core analysis run judge)

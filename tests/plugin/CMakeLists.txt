@@ -16,6 +16,6 @@ add_dependencies(plugin_test spank_shakedown)
 
 if(TARGET nvml_stand_in)
   shakedown_test(plugin_cluster SOURCES cluster_test.cpp USES core)
-  add_dependencies(plugin_cluster_test spank_shakedown nvml_stand_in)
+  add_dependencies(plugin_cluster_test spank_shakedown nvml_stand_in shakedown)
   set_tests_properties(plugin_cluster PROPERTIES LABELS cluster)
 endif()

@@ -17,9 +17,11 @@ namespace {
 using test::event_codes;
 using test::eventually;
 using test::pci_addresses;
+using testing::ContainsRegex;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
+using testing::Not;
 using testing::SizeIs;
 
 // Its build is a copy in which the hook can be replaced. It has Slurm's default prolog, which runs only with a step.
@@ -31,7 +33,9 @@ class Sandbox {
     create_directory_symlink(test::build_dir() / "standins", work_ / "build/standins");
     make_directories(work_ / "build/bin");
     restore_hook();
-    const Outcome up = control("up", {"--simulate-gpus", "--no-accounting", "--conf", "PrologFlags="});
+    create_symlink(test::build_dir() / "bin/shakedown", work_ / "build/bin/shakedown");
+    const Outcome up =
+        control("up", {"--simulate-gpus", "--no-accounting", "--guard", "off", "--conf", "PrologFlags="});
     EXPECT_TRUE(up.ok()) << up.err;
   }
   Sandbox(const Sandbox&) = delete;
@@ -53,6 +57,20 @@ class Sandbox {
 
   void log_xid(const std::string& node, const std::string& pci, int code) const {
     LineWriter(dir_ / "nodes" / node / "kmsg").append(test::xid_line(pci, code));
+  }
+
+  // A shell command with which a task logs an Xid on the first GPU of its own node.
+  [[nodiscard]] std::string xid_command(int code) const {
+    return fmt::format("echo '{}' >>'{}'/nodes/$SLURMD_NODENAME/kmsg", test::xid_line("0000:18:00", code),
+                       dir_.string());
+  }
+
+  [[nodiscard]] Path file(const std::string& name) const { return work_ / name; }
+
+  [[nodiscard]] Outcome srun(Strings options, const std::string& script) const {
+    options.insert(options.begin(), {"srun", "--chdir=/", "--mem=1"});
+    options.insert(options.end(), {"sh", "-c", script});
+    return control("run", options);
   }
 
   [[nodiscard]] std::vector<JobRecord> history(const std::string& job) const {
@@ -81,7 +99,7 @@ class Sandbox {
     create_symlink(test::build_dir() / "bin/shakedown-hook", work_ / "build/bin/shakedown-hook");
   }
 
-  // Slurm reads plugstack.conf again for each prolog and epilog.
+  // Slurm reads plugstack.conf again for each prolog, step and epilog.
   void set_deadline_ms(int deadline_ms) const {
     const Path file = dir_ / "plugstack.conf";
     write_file_atomically(file, fmt::format("{} deadline_ms={}\n", trim(read_file(file)), deadline_ms));
@@ -166,7 +184,57 @@ TEST_F(PluginOnSlurm, EachArrayTaskHasItsOwnRecord) {
     for (const GpuInfo& gpu : cluster_.await(task, "start").gpus) uuids.insert(gpu.uuid);
   }
   EXPECT_THAT(uuids, SizeIs(3));
+  EXPECT_THAT(cluster_.run({"shakedown", "job", array + "_1"}), HasSubstr("Job " + array + "_1"));
   cluster_.run({"scancel", array});
+  Strings names;
+  for (const std::string& task : tasks) {
+    names.push_back(cluster_.await(task, "end").known_as);
+    EXPECT_EQ(published_raw_id(cluster_.file("cluster/records"), names.back()), task);
+  }
+  EXPECT_THAT(names, testing::UnorderedElementsAre(array + "_0", array + "_1", array + "_2"));
+}
+
+TEST_F(PluginOnSlurm, SrunTellsOnlyTheNodeThatWasHit) {
+  const Outcome hit = cluster_.srun({"--nodelist=n1,n2", "--nodes=2", "--ntasks=4", "--gres=gpu:1"},
+                                    "[ $SLURM_PROCID = 3 ] || exit 0; " + cluster_.xid_command(79) + "; exit 7");
+  EXPECT_EQ(hit.exit_code, 7);
+  EXPECT_THAT(hit.err, ContainsRegex("step 0 on n2: The job was hit by a hardware fault.*Xid 79 on GPU 0000:18:00"));
+  EXPECT_THAT(hit.err, Not(ContainsRegex("on n1|step 0 on.*step 0 on")));
+  cluster_.await_idle();
+  const Outcome clean = cluster_.srun({"--nodelist=n2", "--gres=gpu:1"}, "true");
+  EXPECT_TRUE(clean.ok());
+  EXPECT_THAT(clean.out + clean.err, Not(HasSubstr("shakedown")));
+}
+
+TEST_F(PluginOnSlurm, ABatchJobAndItsStepsAreToldInTheirOwnOutput) {
+  const Path step_script = cluster_.file("step.sh");
+  write_file_atomically(step_script, cluster_.xid_command(31) + "; exit 1");
+  const std::string job = cluster_.submit({"--nodelist=n3", "--gres=gpu:1", "--output", cluster_.file("batch.out")},
+                                          fmt::format("srun true; srun sh '{}'; srun --error='{}' true",
+                                                      step_script.string(), cluster_.file("2.err").string()));
+  const JobRecord record = cluster_.await(job, "end");
+  EXPECT_THAT(
+      read_file(cluster_.file("batch.out")),
+      ContainsRegex(fmt::format("job {0}, step 1 on n3: [^\n]*its own bug.*job {0} on n3: [^\n]*its own bug", job)));
+  EXPECT_EQ(read_file(cluster_.file("2.err")), "");
+  EXPECT_THAT(record.steps_hit, SizeIs(2));
+}
+
+TEST_F(PluginOnSlurm, EachComponentOfAHeterogeneousJobHasItsOwnRecord) {
+  const Path step_script = cluster_.file("component.sh");
+  write_file_atomically(step_script, cluster_.xid_command(48));
+  const std::string job =
+      cluster_.run({"sbatch", "--parsable", "--output", cluster_.file("het.out"), "--chdir=/", "--mem=1",
+                    "--nodelist=n1", "--gres=gpu:2", ":", "--mem=1", "--nodelist=n4", "--gres=gpu:1", "--wrap",
+                    fmt::format("srun true : sh '{}'", step_script.string())});
+  const JobRecord first = cluster_.await(job, "end");
+  const JobRecord second = cluster_.await(std::to_string(parse_integer(job).value_or(0) + 1), "end");
+  EXPECT_EQ(first.known_as + ' ' + second.known_as, fmt::format("{0}+0 {0}+1", job));
+  EXPECT_THAT(first.gpus, SizeIs(2));
+  EXPECT_THAT(first.events, IsEmpty());
+  EXPECT_THAT(event_codes(second), ElementsAre(48));
+  EXPECT_THAT(read_file(cluster_.file("het.out")), HasSubstr("job " + job + "+1, step 0 on n4"));
+  EXPECT_THAT(cluster_.run({"shakedown", "job", job + "+1"}), HasSubstr("on n4: 1 GPU, 1 event"));
 }
 
 TEST_F(PluginOnSlurm, ARequeuedJobKeepsTheFaultOfItsFirstAttempt) {
@@ -187,7 +255,12 @@ TEST_F(PluginOnSlurm, ARequeuedJobKeepsTheFaultOfItsFirstAttempt) {
 
 TEST_F(PluginOnSlurm, ABrokenHookHarmsNeitherJobNorNode) {
   const auto expect_a_job_to_run = [&] {
-    EXPECT_EQ(cluster_.run({"srun", "--nodelist=n1", "--gres=gpu:1", "--chdir=/", "echo", "ran"}), "ran");
+    const Outcome step = cluster_.srun({"--nodelist=n1", "--gres=gpu:1"}, "echo ran; exit 5");
+    EXPECT_EQ(step.exit_code, 5);
+    EXPECT_EQ(step.out, "ran\n");
+    EXPECT_THAT(step.err, Not(HasSubstr("shakedown")));
+    const std::string job = cluster_.submit({"--nodelist=n2", "--gres=gpu:1"}, "exit 6");
+    EXPECT_TRUE(eventually([&] { return contains(cluster_.run({"scontrol", "show", "job", job}), " ExitCode=6:0"); }));
     cluster_.await_idle();
   };
   cluster_.replace_hook("kill -KILL $$");

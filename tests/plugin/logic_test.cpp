@@ -5,7 +5,9 @@
 #include "core/job_store.hpp"
 #include "core/json.hpp"
 #include "core/site_config.hpp"
+#include "core/time.hpp"
 #include "hook/gres_order.hpp"
+#include "hook/retention.hpp"
 #include "hook/spool.hpp"
 #include "report/job_view.hpp"
 #include "tests/support/support.hpp"
@@ -32,13 +34,17 @@ node::GpuInventory with_minors(const std::vector<int>& minors) {
   return inventory;
 }
 
+constexpr const char* kMigMinors = "config 1\ngpu1/gi1/access 147\ngpu1/gi1/ci0/access 148\ngpu1/gi2/ci0/access 157\n";
+
 // NVML's indices for Slurm's numbers on node n2, or why they are unknown.
 std::string mapped(const char* slurm_gpus, const char* gres_conf,
-                   const node::GpuInventory& inventory = with_minors({2, 3, 0, 1})) {
+                   const node::GpuInventory& inventory = with_minors({2, 3, 0, 1}),
+                   std::optional<int> slurm_release = {}) {
   try {
     Strings indices;
-    for (const GpuState& gpu : gpus_of_job(slurm_gpus, inventory, conf(gres_conf), "n2")) {
+    for (const GpuState& gpu : gpus_of_job(slurm_gpus, inventory, {conf(gres_conf), "n2", kMigMinors, slurm_release})) {
       indices.push_back(gpu.unknown.empty() ? std::to_string(gpu.info.index) : gpu.unknown);
+      for (const MigSlice& slice : gpu.info.mig_slices) indices.back() += '/' + slice.uuid;
     }
     return join(indices, ",");
   } catch (const RunError& error) {
@@ -67,7 +73,6 @@ TEST(GresOrder, SaysUnknownRatherThanGuess) {
   EXPECT_THAT(mapped("1", ""), HasSubstr("not in NVML's order"));
   EXPECT_THAT(mapped("4", "AutoDetect=nvml"), HasSubstr("none is number 4"));
   EXPECT_THAT(mapped("0", "Name=gpu File=/dev/dri/renderD128"), HasSubstr("not an NVIDIA device file"));
-  EXPECT_THAT(mapped("0", "Name=gpu MultipleFiles=/dev/nvidia0,/dev/x"), HasSubstr("MultipleFiles"));
 
   node::GpuInventory one_lost = with_minors({0, 2});
   one_lost.has_uncounted_gpus = true;
@@ -78,6 +83,26 @@ TEST(GresOrder, SaysUnknownRatherThanGuess) {
   node::GpuInventory sliced = with_minors({0, 1});
   sliced.devices[0].mig_enabled = true;
   EXPECT_THAT(mapped("1", "AutoDetect=nvml", sliced), HasSubstr("MIG"));
+}
+
+TEST(GresOrder, NumbersMigSlicesAsEachSlurmDoes) {
+  node::GpuInventory mixed = with_minors({0, 1, 2});
+  mixed.devices[1].mig_enabled = true;
+  mixed.devices[1].info.pci = "0000:2a:00";
+  mixed.devices[1].info.mig_slices = {{"MIG-a", 1, 0}, {"MIG-b", 2, 0}};
+  EXPECT_EQ(mapped("MIG-b,MIG-a", "", mixed), "1/MIG-b/MIG-a");
+  EXPECT_EQ(mapped("MIG-c", "", mixed), "NVML does not show MIG-c");
+  EXPECT_EQ(mapped("1,3", "AutoDetect=nvml", mixed, 2302), "1/MIG-a,2");
+  EXPECT_EQ(mapped("1,3", "AutoDetect=nvml", mixed, 2311), "2,1/MIG-b");
+  EXPECT_THAT(mapped("1", "AutoDetect=nvml", mixed), HasSubstr("Slurm's release"));
+  const char* const by_hand =
+      "Name=gpu MultipleFiles=/dev/nvidia1,/dev/nvidia-caps/nvidia-cap[156-157]\n"
+      "Name=gpu MultipleFiles=/dev/nvidia1,/dev/nvidia-caps/nvidia-cap[147-148]\n"
+      "Name=gpu MultipleFiles=/dev/nvidia2,/dev/nvidia-caps/nvidia-cap148\nName=gpu File=/dev/nvidia0";
+  EXPECT_EQ(mapped("0,2", by_hand, mixed), "0,1/MIG-b");
+  EXPECT_EQ(mapped("1", by_hand, mixed), "1/MIG-a");
+  EXPECT_THAT(mapped("3", by_hand, mixed), HasSubstr("none of the MIG slices"));
+  EXPECT_EQ(job_gpu_list("3,4", "0,MIG-a"), "3,MIG-a");
 }
 
 TEST(SlurmFiles, GivesTheSwitchPath) {
@@ -106,6 +131,11 @@ TEST(SiteConfig, ExpandsTheNodeAndRefusesMistakes) {
   EXPECT_THAT(error_from([&] { load("records_dir = 'a'"); }), HasSubstr("full path"));
   EXPECT_THAT(error_from([&] { load("records_dir = '/%n'"); }), HasSubstr("one folder for all nodes"));
   EXPECT_THAT(error_from([&] { load("nvml_library = './x.so'"); }), HasSubstr("file name or a full path"));
+  EXPECT_EQ(load("records_keep = '90d'").records_keep_days, 90);
+  EXPECT_EQ(load("records_max_size = '2G'").records_max_bytes, 2.0 * (1 << 30));
+  EXPECT_THAT(error_from([&] { load("records_keep = 365"); }), HasSubstr("a day or more"));
+  EXPECT_THAT(error_from([&] { load("records_max_size = 'lots'"); }), HasSubstr("s.toml:1:"));
+  EXPECT_THAT(error_from([&] { load("records_max_size = '100'"); }), HasSubstr("1 MiB or more"));
 }
 
 TEST(JobStore, GivesTheLatestOfEachNodeOrTheWholeHistory) {
@@ -132,6 +162,59 @@ TEST(JobStore, ADamagedRecordIsUnknownAndNotClean) {
   const auto records = read_job_records(store.path(), "7");
   ASSERT_THAT(records, SizeIs(1));
   EXPECT_THAT(records[0].events_unknown, HasSubstr("damaged"));
+}
+
+TEST(JobStore, KnowsTheIdsOfArrayTasksAndComponents) {
+  EXPECT_EQ(job_alias_path("12345_6"), Path("12/12345_6"));
+  EXPECT_EQ(job_alias_path("7+0"), Path("0/7+0"));
+  for (const char* other : {"", "7", "7_", "_7", "7_1_2", "7.1", "7_../1", "+"})
+    EXPECT_EQ(job_alias_path(other), std::nullopt);
+}
+
+class Pruning : public testing::Test {
+ protected:
+  static constexpr double kDayS = 24 * 3600;
+
+  // Each takes 8 KiB with its folder.
+  void add(const char* job_folder, int days_old) const {
+    const Path folder = dir_.write(Path("records") / job_folder / "n1.0.json", "{}").parent_path();
+    last_write_time(folder, std::filesystem::file_time_type::clock::now() - std::chrono::days(days_old));
+  }
+
+  Strings left_after(const Retention& retention, double days_ahead = 0) const {
+    prune_records(store_, retention, unix_time_s() + days_ahead * kDayS);
+    Strings left;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(dir_ / "records")) {
+      if (entry.path().extension() == ".json") left.push_back(entry.path().parent_path().filename());
+    }
+    std::ranges::sort(left);
+    return left;
+  }
+
+  const TempDir dir_;
+  const TrustedFolder store_ = TrustedFolder::make(dir_ / "records");
+};
+
+TEST_F(Pruning, RemovesTheOldThenTheOldestAndNothingOfOthers) {
+  add("9/9001", 400);
+  add("9/9002", 30);
+  add("9/9003", 20);
+  add("0/1", 10);
+  add("8/8000", 500);
+  add("backup/2", 500);
+  const Path alias = dir_.write("records/9/9001_3", "9002");
+  last_write_time(alias, std::filesystem::file_time_type::clock::now() - std::chrono::days(400));
+  EXPECT_TRUE(pruning_is_due(store_, unix_time_s()));
+  EXPECT_THAT(left_after({366 * kDayS, 1e9}), ElementsAre("1", "2", "9002", "9003"));
+  EXPECT_FALSE(exists(alias) || exists(dir_ / "records/8") || pruning_is_due(store_, unix_time_s()));
+  EXPECT_THAT(left_after({366 * kDayS, 2 * 8192}), ElementsAre("1", "2", "9003"));
+  EXPECT_THAT(left_after({15 * kDayS, 1e9}), ElementsAre("1", "2"));
+}
+
+TEST_F(Pruning, AClockThatIsYearsAheadDoesNotEmptyTheFolder) {
+  add("0/1", 300);
+  EXPECT_THAT(left_after({366 * kDayS, 1e9}), ElementsAre("1"));
+  EXPECT_THAT(left_after({366 * kDayS, 1e9}, 5000), ElementsAre("1"));
 }
 
 TEST(TrustedFolder, RefusesWhatOthersControl) {
@@ -195,6 +278,38 @@ TEST(JobView, TextIsSafeAndHidesNoGap) {
   EXPECT_THAT(report::job_text("7", {{.node = "n1", .gpus_unknown = "a", .events_unknown = "b"}}),
               HasSubstr("GPUs unknown, events unknown"));
   EXPECT_THAT(report::job_text("7", {{.node = "n1"}}), HasSubstr("no GPUs, no events"));
+}
+
+TEST(JobView, PutsTheCauseAndWhatChangedFirst) {
+  const Fields start{{"ecc_uncorrected", std::int64_t{0}},
+                     {"energy_j", 0.0},
+                     {"clock_reasons", std::int64_t{1}},
+                     {"temperature_c", std::int64_t{30}},
+                     {"pcie_replays", std::int64_t{4}}};
+  JobRecord record{.job_id = "9",
+                   .node = "n1",
+                   .gpus = {{.pci = "0000:18:00"}},
+                   .events = {{.kind = "xid", .code = 31, .pci = "0000:18:00"}},
+                   .known_as = "7_2",
+                   .gpu_states = {{.name = "0000:18:00", .start = start, .end = start}}};
+  Fields& end = record.gpu_states[0].end;
+  end["temperature_c"] = std::int64_t{70};
+  end["clock_reasons"] = std::int64_t{4};
+  end["energy_j"] = 7200.0;
+  end.erase("pcie_replays");
+  EXPECT_THAT(report::job_text("7_2", {record}),
+              AllOf(HasSubstr("Job 7_2 (9) on n1"), HasSubstr("usually its own bug"), HasSubstr("30 > 70"),
+                    HasSubstr("2 Wh"), Not(HasSubstr("Changed"))));
+  end["ecc_uncorrected"] = std::int64_t{1};
+  end["clock_reasons"] = std::int64_t{0x80};
+  EXPECT_THAT(report::job_text("9", {record}),
+              testing::ContainsRegex(
+                  "hardware fault.*Changed during.*ecc_uncorrected +0 +1 +FAULT.*idle +power_brake.*Events"));
+  const Json job = parse_tagged_json(report::job_json("9", {record}), "the view");
+  EXPECT_EQ(job["fault"]["cause"], "hardware");
+  EXPECT_EQ(job["events"][0]["cause"], "job");
+  EXPECT_EQ(job["changes"][0]["reading"], "ecc_uncorrected");
+  EXPECT_EQ(job["gpus"][0]["end"]["temperature_c"], 70);
 }
 
 TEST(JobView, JsonNamesTheNodeOfEachGpuAndEvent) {

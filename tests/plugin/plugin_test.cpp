@@ -9,6 +9,7 @@
 #include <array>
 #include <csignal>
 #include <cstdarg>
+#include <map>
 
 extern "C" {
 #include <slurm/spank.h>
@@ -24,23 +25,46 @@ std::string& slurm_log() {
   return log;
 }
 
+std::map<spank_item_t, std::uint32_t>& items() {
+  static std::map<spank_item_t, std::uint32_t> values;
+  return values;
+}
+
+void log_line(const char* stream, const char* format, va_list arguments) {
+  std::array<char, 8192> line{};
+  std::vsnprintf(line.data(), line.size(), format, arguments);
+  slurm_log() += std::string(stream) + line.data() + '\n';
+}
+
 }  // namespace
 
 spank_err_t spank_get_item(spank_t /*handle*/, spank_item_t item, ...) {
   va_list arguments;
   va_start(arguments, item);
-  *va_arg(arguments, std::uint32_t*) = item == S_JOB_ID ? 17 : 1000;
+  *va_arg(arguments, std::uint32_t*) = items()[item];
   va_end(arguments);
   return static_cast<spank_err_t>(ESPANK_SUCCESS);
 }
 
 void slurm_error(const char* format, ...) {
-  std::array<char, 8192> line{};
   va_list arguments;
   va_start(arguments, format);
-  std::vsnprintf(line.data(), line.size(), format, arguments);
+  log_line("error: ", format, arguments);
   va_end(arguments);
-  slurm_log() += line.data();
+}
+
+void slurm_info(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  log_line("info: ", format, arguments);
+  va_end(arguments);
+}
+
+void slurm_spank_log(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  log_line("to the job: ", format, arguments);
+  va_end(arguments);
 }
 
 namespace shakedown {
@@ -58,6 +82,7 @@ class Plugin : public testing::Test {
     const Path plugin = "lib/shakedown/spank_shakedown.so";
     library_ = ::dlopen(prefix_.write(plugin, read_file(test::build_dir() / plugin), 0755).c_str(), RTLD_NOW);
     ASSERT_NE(library_, nullptr) << ::dlerror();
+    items() = {{S_JOB_ID, 17}, {S_JOB_UID, 1000}, {S_JOB_STEPID, 2}, {S_JOB_ARRAY_ID, 15}, {S_JOB_ARRAY_TASK_ID, 0}};
   }
 
   void use_hook(const std::string& script) const {
@@ -103,6 +128,31 @@ TEST_F(Plugin, SucceedsWhateverTheHookDoes) {
   EXPECT_THAT(call(kProlog), HasSubstr("signal 15"));
   use_hook("trap '' TERM; sleep 3600");
   EXPECT_THAT(call(kProlog, {"deadline_ms=100"}), HasSubstr("was ended after 100 ms"));
+}
+
+constexpr const char* kTaskStart = "slurm_spank_task_post_fork";
+constexpr const char* kTaskExit = "slurm_spank_task_exit";
+
+TEST_F(Plugin, AsksAtTheFirstFailureAndTheLastExit) {
+  use_hook(R"(printf 'shakedown: %s\n' "$*" '100%s' >&2)");
+  for (int task = 0; task < 4; ++task) call(kTaskStart);
+  EXPECT_EQ(call(kTaskExit), "");
+  items()[S_TASK_EXIT_STATUS] = 256;
+  EXPECT_THAT(call(kTaskExit), testing::MatchesRegex("to the job: shakedown: step --job 17 --step 2 --since [0-9.]+ "
+                                                     "--known-as 15_0\nto the job: shakedown: 100%s\n"));
+  EXPECT_EQ(call(kTaskExit), "");
+  items()[S_JOB_ARRAY_TASK_ID] = 0xfffffffe;
+  EXPECT_THAT(call(kTaskExit), AllOf(HasSubstr("--step 2"), Not(HasSubstr("--known-as"))));
+  EXPECT_EQ(call(kTaskExit), "");
+}
+
+TEST_F(Plugin, AHungHookCostsAStepOneDeadlineAndNoClutter) {
+  use_hook("echo 'shakedown: half' >&2; sleep 3600");
+  items()[S_TASK_EXIT_STATUS] = 256;
+  call(kTaskStart);
+  call(kTaskStart);
+  EXPECT_THAT(call(kTaskExit, {"deadline_ms=100"}), testing::MatchesRegex("info: [^\n]* was ended after 100 ms\n"));
+  EXPECT_EQ(call(kTaskExit), "");
 }
 
 TEST_F(Plugin, LeavesTheDaemonsChildrenAndSignalsAlone) {
