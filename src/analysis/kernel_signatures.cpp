@@ -37,17 +37,18 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"nic", "module", "mlx5_core @: <%:(pid #): >Port module event[error]"},
     {"nic", "power", "mlx5_core @: %:(pid #): Detected insufficient power"},
     {"nic", "transmit_timeout", "mlx5_core @ %: TX timeout detected"},
-    {"nic", "transmit_timeout", "<% @ %: >NETDEV WATCHDOG: <CPU: #: ><% (%): >transmit queue # timed out"},
+    {"nic", "transmit_timeout", "<& @ %: >NETDEV WATCHDOG: <CPU: #: ><% (%): >transmit queue # timed out"},
 
-    {"pcie_aer", "corrected", "% @: <AER:~>PCIe Bus Error: severity=Correct"},
-    {"pcie_aer", "nonfatal", "% @: <AER:~>PCIe Bus Error: severity=Uncorrect% (Non-Fatal)"},
-    {"pcie_aer", "severe", "% @: <AER:~>PCIe Bus Error: severity=Uncorrect% (Fatal)"},
-    {"pcie_aer", "corrected", "% @: AER: <Multiple >Correct% error <message >received"},
-    {"pcie_aer", "nonfatal", "% @: AER: <Multiple >Uncorrect% (Non-Fatal) error <message >received"},
-    {"pcie_aer", "severe", "% @: AER: <Multiple >Uncorrect% (Fatal) error <message >received"},
-    {"pcie_aer", "severe", "% @: DPC: containment event"},
-    {"pcie_aer", "severe", "% @: AER: <D><d>evice recovery failed"},
-    {"pcie_aer", "reported", "% @: <AER: >aer_status: 0x$"},
+    {"pcie_aer", "corrected", "& @: <AER:~>PCIe Bus Error: severity=Correct"},
+    {"pcie_aer", "nonfatal", "& @: <AER:~>PCIe Bus Error: severity=Uncorrect% (Non-Fatal)"},
+    {"pcie_aer", "severe", "& @: <AER:~>PCIe Bus Error: severity=Uncorrect% (Fatal)"},
+    {"pcie_aer", "corrected", "& @: AER: <Multiple >Corrected error <message >received"},
+    {"pcie_aer", "corrected", "& @: AER: <Multiple >Correctable error <message >received"},
+    {"pcie_aer", "nonfatal", "& @: AER: <Multiple >Uncorrect% (Non-Fatal) error <message >received"},
+    {"pcie_aer", "severe", "& @: AER: <Multiple >Uncorrect% (Fatal) error <message >received"},
+    {"pcie_aer", "severe", "& @: DPC: containment event"},
+    {"pcie_aer", "severe", "& @: AER: <D><d>evice recovery failed"},
+    {"pcie_aer", "reported", "& @: <AER: >aer_status: 0x$"},
 
     {"nvme", "reset", "nvme nvme#: I/O <tag ># <(%) ><opcode 0x$ ><(% Cmd) ><(%) >QID # timeout, reset controller"},
     {"nvme", "dead", "nvme nvme#: I/O <tag ># <(%) ><opcode 0x$ ><(% Cmd) ><(%) >QID # timeout, disable controller"},
@@ -88,7 +89,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"filesystem", "damaged", "XFS (%): Filesystem has been shut down"},
 });
 
-constexpr std::string_view kWildcards = "#^$%@~<>";
+constexpr std::string_view kWildcards = "#^$&%@~<>";
 // It bounds the work on a line that nearly matches.
 constexpr std::size_t kMaxWordBytes = 128;
 
@@ -120,6 +121,10 @@ std::size_t symbol_length(char symbol, std::string_view text) {
       return run_length(text, is_digit);
     case '$':
       return run_length(text, is_hex);
+    case '&':
+      return run_length(text, [](char letter) {
+        return is_digit(letter) || (letter >= 'a' && letter <= 'z') || letter == '_' || letter == '-';
+      });
     case '@':
       return pci_length(text);
     default:

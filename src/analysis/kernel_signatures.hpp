@@ -12,8 +12,8 @@ struct Signature {
   std::string_view kind;
   /// Its rule within that kind, in etc/policy.toml.
   std::string_view rule;
-  /// How the message opens. # is a number, ^ a number above 0, $ hex digits, % a word, @ the device's PCI address and
-  /// ~ any spaces. What is between < and > may be absent.
+  /// How the message opens. # is a number, ^ a number above 0, $ hex digits, & a driver's name, % a word, @ the
+  /// device's PCI address and ~ any spaces. What is between < and > may be absent.
   ///
   /// Nothing matches free text, and each pattern is longer than a process's name, which opens some messages.
   std::string_view pattern;

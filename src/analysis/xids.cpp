@@ -259,7 +259,7 @@ const Rule* EventRules::find(const std::string& key) const { return find_in(tabl
 std::vector<Rule> EventRules::rules_under(std::string_view key) const {
   std::vector<Rule> found;
   for (const auto& [other, rule] : tables_->rules) {
-    if (is_under(other, key)) found.push_back(rule);
+    if (key.empty() || is_under(other, key)) found.push_back(rule);
   }
   std::ranges::sort(found, NaturalOrder(), &Rule::key);
   return found;

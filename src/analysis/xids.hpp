@@ -81,6 +81,7 @@ class EventRules {
   /// Null when no rule has that key.
   [[nodiscard]] const Rule* find(const std::string& key) const;
   /// The rule with that key and those below it, in order: "xid.154" gives each value that it can report.
+  /// An empty key gives all.
   [[nodiscard]] std::vector<Rule> rules_under(std::string_view key) const;
 
  private:

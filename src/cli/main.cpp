@@ -21,6 +21,8 @@ std::vector<Subcommand> subcommands() {
       job_subcommand(),     //
       health_subcommand(),  //
       watch_subcommand(),   //
+      scan_subcommand(),    //
+      xid_subcommand(),     //
       internal_subcommand(),
   };
 }

@@ -29,6 +29,8 @@ Subcommand retest_subcommand();
 Subcommand job_subcommand();
 Subcommand health_subcommand();
 Subcommand watch_subcommand();
+Subcommand scan_subcommand();
+Subcommand xid_subcommand();
 Subcommand internal_subcommand();
 
 }  // namespace shakedown::cli

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "analysis/xids.hpp"
 #include "judge/checks.hpp"
 
 namespace shakedown::judge {
@@ -53,6 +54,8 @@ Findings check_events(const Evidence& evidence) {
       // An event is a fact about the part, which only a retest puts behind it.
       if (record.events.empty() || !evidence.stands(index, {record.node}, Status::kFail)) continue;
       for (const KernelEvent& event : record.events) {
+        // Other kinds, such as a corrected PCIe error, are the node guard's to weigh.
+        if (!analysis::is_nvidia_event(event)) continue;
         by_part_and_code.emplace(fmt::format("{} {} {} {}", record.node, event.pci, event.kind, event.code.value_or(0)),
                                  finding_for(event, record, attempt, is_fatal(event, evidence.thresholds)));
       }

@@ -12,7 +12,7 @@ else()
 endif()
 
 shakedown_library(node
-  SOURCES binding.cpp deadline.cpp gpu_inventory.cpp identity.cpp job_events.cpp kernel_events.cpp kernel_log.cpp
+  SOURCES binding.cpp deadline.cpp gpu_inventory.cpp identity.cpp job_events.cpp kernel_events.cpp kernel_line.cpp kernel_log.cpp
           observer.cpp survey.cpp topology.cpp ${nvml_source}
           drives.cpp host.cpp mounts.cpp net_interfaces.cpp pci_devices.cpp processes.cpp rdma_ports.cpp sysfs.cpp
           verbs_probe.cpp
@@ -21,3 +21,7 @@ shakedown_library(node
 if(SHAKEDOWN_NVML_INCLUDE_DIR)
   target_include_directories(shakedown_node SYSTEM PRIVATE ${SHAKEDOWN_NVML_INCLUDE_DIR})
 endif()
+
+# Saved logs, which only `shakedown scan` reads.
+shakedown_library(kernel_scan SOURCES kernel_journal.cpp kernel_scan.cpp needle_filter.cpp text_blocks.cpp USES node)
+set_source_files_properties(kernel_scan.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -2,149 +2,143 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <utility>
 
-#include "core/text.hpp"
+#include "analysis/kernel_signatures.hpp"
 #include "node/identity.hpp"
+#include "node/kernel_cursor.hpp"
 
 namespace shakedown::node {
 namespace {
 
+using cursor::kBlank;
+using cursor::kDigit;
+using cursor::take;
+using cursor::take_number;
+using cursor::take_while;
+
 // The most that one kernel record holds.
 constexpr std::size_t kMaxTextBytes = 1024;
-constexpr std::string_view kFallenOff = "NVRM: fallen off the bus";
+constexpr std::string_view kFallenOff = "fallen off the bus";
 
-// Each of these removes what it recognises from the front of `text`.
-bool take(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
-}
-
-std::string_view take_run(std::string_view& text, std::string_view characters) {
-  const std::string_view run = text.substr(0, text.find_first_not_of(characters));
-  text.remove_prefix(run.size());
-  return run;
-}
-
-template <typename Number>
-std::optional<Number> take_number(std::string_view& text) {
-  const std::string_view digits = take_run(text, "0123456789");
-  Number number{};
-  if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ec != std::errc()) return std::nullopt;
-  return number;
-}
-
-// "" for the oldest drivers' addresses, which lack a part.
-std::string take_pci(std::string_view& text) {
-  return normal_pci_address(take_run(text, "0123456789abcdefABCDEF:.")).value_or("");
+// It sets "" for the oldest drivers' addresses, which lack a part, and returns what it took.
+std::string_view take_pci(std::string_view& text, std::string& pci) {
+  bool is_small = true;
+  const std::string_view address = take_while(text, [&](char letter) {
+    const bool is_capital = letter >= 'A' && letter <= 'F';
+    is_small = is_small && !is_capital;
+    return kDigit(letter) || letter == ':' || (letter >= 'a' && letter <= 'f') || letter == '.' || is_capital;
+  });
+  // In a flood, the same address comes again and again.
+  if (!is_small || pci.empty() || address != pci) pci = normal_pci_address(address).value_or("");
+  return address;
 }
 
 // The rest of "(PCI:0000:3b:00 GPU-I:5): 79".
-std::optional<KernelEvent> take_address_and_code(std::string_view& text, const char* kind) {
+bool take_address_and_code(std::string_view& text, KernelEvent& event) {
   take(text, "PCI:");
   // With no address, a whole event would fit in a process's name, which starts the kernel's line about its crash.
-  if (text.starts_with(')')) return std::nullopt;
-  KernelEvent event{.kind = kind, .pci = take_pci(text)};
-  take_run(text, " GPU-CI:0123456789");
-  if (!take(text, "): ")) return std::nullopt;
+  if (take_pci(text, event.pci).size() < std::string_view("0:0").size()) return false;
+  if (text.starts_with(' ')) text.remove_prefix(std::min(text.find_first_not_of(" GPU-CI:0123456789"), text.size()));
+  if (!take(text, "): ")) return false;
   event.code = take_number<int>(text);
-  return event.code ? std::optional(event) : std::nullopt;
+  return event.code.has_value();
 }
 
-std::optional<KernelEvent> parse_xid(std::string_view message) {
-  if (!take(message, "NVRM: Xid (")) return std::nullopt;
-  auto event = take_address_and_code(message, "xid");
-  if (event && take(message, ", pid=")) event->pid = take_number<int>(message);
-  return event;
+bool parse_xid(std::string_view message, KernelEvent& event) {
+  if (!take(message, "NVRM: Xid (") || !take_address_and_code(message, event)) return false;
+  if (take(message, ", pid=")) event.pid = take_number<int>(message);
+  event.kind = std::string_view("xid");
+  return true;
 }
 
-// dmesg's "[  12.5]" or "[Fri Aug 30 11:43:14 2024]", and the thread id that may follow it.
-std::string_view without_stamps(std::string_view text) {
-  for (text = trim(text); text.starts_with('[') && text.find(']') != std::string_view::npos;) {
-    text = trim(text.substr(text.find(']') + 1));
-  }
-  return text;
-}
-
-// What follows the tag "kernel:" or pdsh's "HOST:". Only a line's first tag counts: the rest is its sender's to write.
-std::string_view without_sender(std::string_view line) {
-  for (std::string_view rest = trim(line); !rest.empty();) {
-    if (take(rest, "kernel:")) return rest;
-    const std::string_view word = rest.substr(0, rest.find(' '));
-    const bool opens_line = rest.size() == trim(line).size();
-    rest = trim(rest.substr(word.size()));
-    if (word.ends_with(':')) return opens_line && rest.starts_with('[') ? rest : line;
-    if (word.starts_with('[')) break;
-  }
-  return line;
+bool parse_other(std::string_view message, KernelEvent& event) {
+  const auto match = analysis::match_signature(message);
+  if (!match) return false;
+  event.kind = match->signature->kind;
+  event.code.reset();
+  std::string_view address = match->pci.substr(0, match->pci.find('.'));
+  event.pci.clear();
+  if (!address.empty()) take_pci(address, event.pci);
+  return true;
 }
 
 }  // namespace
 
-std::optional<KmsgRecord> parse_kmsg_record(std::string_view record) {
-  constexpr unsigned kLevelsPerFacility = 8;
-  const auto priority = take_number<unsigned>(record);
-  if (!priority || !take(record, ",")) return std::nullopt;
-  const auto sequence = take_number<std::uint64_t>(record);
-  const std::size_t header_end = record.find(';');
-  if (!sequence || !record.starts_with(',') || header_end == std::string_view::npos) return std::nullopt;
-  record.remove_prefix(header_end + 1);
-  return KmsgRecord{.sequence = *sequence,
-                    .from_user_space = *priority >= kLevelsPerFacility,
-                    .message = record.substr(0, record.find('\n'))};
-}
-
 std::optional<KernelEvent> EventParser::parse_line(std::string_view line) {
-  if (const auto record = parse_kmsg_record(line)) return parse_record(*record);
-  return parse_message(without_stamps(without_sender(line)));
+  KernelEvent event;
+  return parse(unwrap_line(line), event) ? std::optional(std::move(event)) : std::nullopt;
 }
 
 std::optional<KernelEvent> EventParser::parse_record(const KmsgRecord& record) {
-  auto event = parse_message(record.message);
-  if (event) event->injected = record.from_user_space;
-  return event;
+  KernelEvent event;
+  const LogLine line = {.message = record.message, .from_user_space = record.from_user_space};
+  return parse(line, event) ? std::optional(std::move(event)) : std::nullopt;
 }
 
-std::optional<KernelEvent> EventParser::parse_message(std::string_view message) {
-  auto event = parse_lost_gpu(message);
-  if (!event) event = parse_xid(message);
-  if (!event) event = parse_sxid(message);
-  if (event) event->text = trim(message.substr(0, kMaxTextBytes));
-  return event;
-}
-
-std::optional<KernelEvent> EventParser::parse_sxid(std::string_view message) {
-  if (!take(message, "nvidia-nvswitch") || !take_number<int>(message) || !take(message, ": SXid (")) {
-    return std::nullopt;
+bool EventParser::parse(const LogLine& line, KernelEvent& event) {
+  const std::string_view message = line.message;
+  event.pid.reset();
+  if (!parse_xid(message, event) && !parse_lost_gpu(message, event) && !parse_sxid(message, event) &&
+      !(scope_ == EventScope::kAll && parse_other(message, event))) {
+    return false;
   }
-  auto event = take_address_and_code(message, "sxid");
-  if (!event) return std::nullopt;
-  const std::string sxid = fmt::format("{} {}", event->pci, event->code.value_or(0));
-  const bool repeats = std::exchange(last_sxid_, sxid) == sxid;
-  const bool is_detail = message.starts_with(", Severity ") || message.starts_with(", Data ");
-  return repeats && is_detail ? std::nullopt : event;
+  event.text = cursor::without_blanks(message.substr(0, kMaxTextBytes));
+  event.injected = line.from_user_space;
+  return true;
 }
 
-std::optional<KernelEvent> EventParser::parse_lost_gpu(std::string_view message) {
-  const auto lost = [](std::string pci) { return KernelEvent{.kind = "gpu_lost", .pci = std::move(pci)}; };
-  if (message.starts_with(kFallenOff)) return lost(std::exchange(announced_gpu_, ""));
-  if (take(message, "NVRM: The NVIDIA GPU ")) {
-    announced_gpu_ = take_pci(message);
+bool EventParser::parse_sxid(std::string_view message, KernelEvent& event) {
+  if (!take(message, "nvidia-nvswitch") || !take_number<int>(message) || !take(message, ": SXid (") ||
+      !take_address_and_code(message, event)) {
+    return false;
+  }
+  const bool repeats = last_sxid_ == event.code && last_switch_ == event.pci;
+  last_sxid_ = event.code;
+  last_switch_ = event.pci;
+  event.kind = "sxid";
+  return !repeats || !(message.starts_with(", Severity ") || message.starts_with(", Data "));
+}
+
+bool EventParser::parse_lost_gpu(std::string_view message, KernelEvent& event) {
+  if (!take(message, "NVRM: ")) return false;
+  if (take(message, "The NVIDIA GPU ")) {
+    take_pci(message, announced_gpu_);
+    announced_ = true;
     // /dev/kmsg gives all three lines as one record.
-    return contains(message, kFallenOff) ? std::optional(lost(std::exchange(announced_gpu_, ""))) : std::nullopt;
+    if (!contains(message, kFallenOff)) return false;
+    message = kFallenOff;
   }
-  if (!take(message, "NVRM: ")) return std::nullopt;
-  std::string pci;
-  if (take(message, "GPU at ") || take(message, "GPU ")) {
-    take(message, "PCI:");
-    pci = take_pci(message);
-    take_run(message, " ");
+  if (message.starts_with(kFallenOff) || (announced_ && message.starts_with("in this system has fallen off"))) {
+    event.pci = std::exchange(announced_gpu_, "");
+    announced_ = false;
+  } else {
+    event.pci.clear();
+    if (take(message, "GPU at ") || take(message, "GPU ")) {
+      take(message, "PCI:");
+      take_pci(message, event.pci);
+      take_while(message, kBlank);
+    }
+    take(message, "GPU ");
+    if (!message.starts_with("has fallen off the bus") && !message.starts_with("RmInitAdapter failed")) return false;
   }
-  take(message, "GPU ");
-  const bool is_lost = message.starts_with("has fallen off the bus") || message.starts_with("RmInitAdapter failed");
-  return is_lost ? std::optional(lost(pci)) : std::nullopt;
+  event.kind = "gpu_lost";
+  event.code.reset();
+  return true;
+}
+
+Strings event_needles() {
+  Strings needles = {"NVRM: Xid (", ": SXid (PCI", std::string(kFallenOff), "The NVIDIA GPU ", "RmInitAdapter"};
+  for (const analysis::Signature& signature : analysis::signatures()) {
+    const std::string_view text = analysis::fixed_text(signature);
+    if (text != "EDAC MC") needles.emplace_back(text);
+  }
+  // That one is too short without the controller's number and the first digit of the count.
+  constexpr int kMaxControllers = 64;
+  for (int controller = 0; controller < kMaxControllers; ++controller) {
+    for (int digit = 1; digit <= 9; ++digit) needles.push_back(fmt::format("EDAC MC{}: {}", controller, digit));
+  }
+  return needles;
 }
 
 }  // namespace shakedown::node

@@ -26,6 +26,15 @@ struct OpenLog {
   std::uint64_t size_bytes = 0;
 };
 
+// The log's clock is not corrected as the monotonic one is. An age that their drift could explain is taken for none, so
+// that a new fault never seems older than a repair.
+double logged_unix_s(const KmsgRecord& record) {
+  constexpr double kMaxDrift = 500e-6;
+  const double uptime_s = monotonic_time_s();
+  const double age_s = uptime_s - static_cast<double>(record.since_boot_us) / 1e6;
+  return unix_time_s() - (age_s > 1 + uptime_s * kMaxDrift ? age_s : 0);
+}
+
 OpenLog open_log(const Path& path) {
   FileDescriptor file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   struct stat status {};
@@ -87,8 +96,9 @@ LogBatch KernelLog::read_records() {
     if (record->sequence < position_.next) continue;
     if (record->sequence > position_.next) batch.gap = "the kernel log overran, and messages were lost";
     position_.next = record->sequence + 1;
-    if (auto event = parser_.parse_record(*record))
-      batch.events.push_back({std::move(*event), record->sequence, unix_time_s()});
+    if (auto event = parser_.parse_record(*record)) {
+      batch.events.push_back({std::move(*event), record->sequence, logged_unix_s(*record)});
+    }
   }
   batch.more = true;
   return batch;

@@ -262,7 +262,8 @@ TEST(Tasks, ARankThatLostItsPeerIsNotBlamed) {
 TEST(Events, OnlyAFatalXidRejectsAndAnUnreadLogIsSaid) {
   run::Run run = healthy_run();
   std::vector<JobRecord>& jobs = run.attempts.front().records.jobs;
-  jobs = {{.node = "n1", .events = {{.kind = "xid", .code = 13}}}, {.node = "n2", .events_unknown = "not permitted"}};
+  jobs = {{.node = "n1", .events = {{.kind = "xid", .code = 13}, {.kind = "pcie_aer", .pci = "0000:00:03"}}},
+          {.node = "n2", .events_unknown = "not permitted"}};
   EXPECT_EQ(outcome(run), "accepted, warn xid-during-test n1");
   EXPECT_THAT(judge(run, test::built_in_thresholds()).findings.back().reason, HasSubstr("n2 are unknown, not clean"));
   jobs.push_back({.node = "n3", .events = {{.kind = "xid", .code = 48}, {.kind = "xid", .code = 48}}});

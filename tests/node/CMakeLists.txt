@@ -2,3 +2,4 @@ shakedown_test(node SOURCES binding_test.cpp kernel_log_test.cpp nvml_test.cpp o
 if(TARGET nvml_stand_in)
   add_dependencies(node_test nvml_stand_in)
 endif()
+shakedown_test(kernel_scan SOURCES kernel_scan_test.cpp USES kernel_scan)

@@ -1,0 +1,1 @@
+shakedown_test(policy SOURCES policy_test.cpp USES policy node)

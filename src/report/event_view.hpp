@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "analysis/xids.hpp"
+
+// What `shakedown scan` and `shakedown xid` print.
+namespace shakedown::report {
+
+struct ScannedEvent {
+  const KernelEvent& event;
+  const analysis::Rule& rule;
+  std::uint64_t line = 0;
+  std::string_view node;
+  std::string_view time;
+};
+
+/// Appends one line.
+void append_event_json(std::string& out, const ScannedEvent& scanned);
+
+/// Counts repeats, and explains each different event once.
+class ScanSummary {
+ public:
+  void add(const ScannedEvent& scanned);
+  [[nodiscard]] std::string text(const std::string& source_name, std::uint64_t line_count) const;
+
+ private:
+  struct Row {
+    KernelEvent event;
+    const analysis::Rule* rule = nullptr;
+    std::string node;
+    std::string first_time;
+    std::uint64_t first_line = 0;
+    std::uint64_t count = 0;
+  };
+  static std::string node_text(const std::string& node, const std::vector<const Row*>& rows);
+
+  /// By rule, code, whether injected, node, and address or drive.
+  std::map<std::tuple<const analysis::Rule*, int, bool, std::string, std::string>, Row, std::less<>> rows_;
+  std::uint64_t events_ = 0;
+  std::uint64_t unlisted_ = 0;
+};
+
+/// `rules` are those under `key`, which is empty for all of them, or the rule for unknown codes.
+std::string rules_text(const std::string& key, const std::vector<analysis::Rule>& rules);
+std::string rules_json(const std::string& key, const std::vector<analysis::Rule>& rules);
+
+}  // namespace shakedown::report
