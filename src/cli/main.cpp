@@ -12,17 +12,18 @@ namespace {
 
 std::vector<Subcommand> subcommands() {
   return {
-      run_subcommand(),     //
-      status_subcommand(),  //
-      report_subcommand(),  //
-      cancel_subcommand(),  //
-      resume_subcommand(),  //
-      retest_subcommand(),  //
-      job_subcommand(),     //
-      health_subcommand(),  //
-      watch_subcommand(),   //
-      scan_subcommand(),    //
-      xid_subcommand(),     //
+      run_subcommand(),      //
+      status_subcommand(),   //
+      report_subcommand(),   //
+      cancel_subcommand(),   //
+      resume_subcommand(),   //
+      retest_subcommand(),   //
+      job_subcommand(),      //
+      health_subcommand(),   //
+      watch_subcommand(),    //
+      scan_subcommand(),     //
+      xid_subcommand(),      //
+      metrics_subcommand(),  //
       internal_subcommand(),
   };
 }

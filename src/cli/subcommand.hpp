@@ -31,6 +31,7 @@ Subcommand health_subcommand();
 Subcommand watch_subcommand();
 Subcommand scan_subcommand();
 Subcommand xid_subcommand();
+Subcommand metrics_subcommand();
 Subcommand internal_subcommand();
 
 }  // namespace shakedown::cli

@@ -1,3 +1,6 @@
 if(BATS_PROGRAM AND TARGET shakedown-gemm)
   shakedown_bats_test(cli cli.bats)
 endif()
+if(BATS_PROGRAM)
+  shakedown_bats_test(scan scan.bats)
+endif()

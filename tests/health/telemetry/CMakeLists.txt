@@ -1,0 +1,1 @@
+shakedown_test(telemetry SOURCES telemetry_test.cpp USES telemetry)
