@@ -89,10 +89,14 @@ class Measurement {
   Result search(const Precision& precision, const SearchSpace& space) {
     product_.reset();
     return conclude([&] {
-      const Probe probe{[&](const Trial& trial) {
-                          return burst({precision, trial.shape}, trial.candidate);
-                        },
-                        monotonic_time_s};
+      const auto named_burst = [&](const Trial& trial) {
+        try {
+          return burst({precision, trial.shape}, trial.candidate);
+        } catch (const WrongAnswer& wrong) {
+          throw WrongAnswer(fmt::format("{}, at {}", wrong.what(), trial.shape.text()));
+        }
+      };
+      const Probe probe{named_burst, monotonic_time_s};
       const Mamf mamf = find_mamf(space, probe, settings_.duration_s.value(), settings_.repeats);
       note_shape(mamf.winner.shape, result_);
       result_.context["shapes_tried"] = mamf.shapes_tried;

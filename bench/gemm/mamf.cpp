@@ -25,8 +25,6 @@ constexpr std::size_t kShapesGivenEveryAlgorithm = 4;
 constexpr std::size_t kMostAlgorithms = 8;
 constexpr std::size_t kFinalists = 6;
 
-double real(std::int64_t integer) { return static_cast<double>(integer); }
-
 std::int64_t nearest_side(const SearchSpace& space, double side) {
   const double within = std::clamp(side, real(space.shortest_side), real(space.longest_side));
   return std::llround(within / real(space.step)) * space.step;

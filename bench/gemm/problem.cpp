@@ -9,13 +9,8 @@
 #include "device/functors/operand.hpp"
 
 namespace shakedown::bench::gemm {
-namespace {
 
 using device::DataType;
-
-double real(std::int64_t integer) { return static_cast<double>(integer); }
-
-}  // namespace
 
 const Precision& precision_named(std::string_view name) {
   const auto* precision = std::ranges::find(kPrecisions, name, &Precision::name);

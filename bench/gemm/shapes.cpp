@@ -44,7 +44,7 @@ void append_range(std::string_view text, std::vector<std::int64_t>& sizes) {
 
 }  // namespace
 
-double Shape::flop() const { return 2 * static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k); }
+double Shape::flop() const { return 2 * real(m) * real(n) * real(k); }
 
 std::string Shape::text() const { return fmt::format("{}x{}x{}", m, n, k); }
 

@@ -9,6 +9,8 @@
 // Shapes and sweeps as the command line spells them. Bad text throws InputError.
 namespace shakedown::bench::gemm {
 
+inline double real(std::int64_t integer) { return static_cast<double>(integer); }
+
 /// An M x K matrix times a K x N one.
 struct Shape {
   std::int64_t m = 0;
