@@ -24,11 +24,13 @@ std::vector<NetInterface> read_net_interfaces(const Path& root) {
     const Path folder = all / name;
     std::string state = read_attribute(folder / "operstate");
     if (state.empty()) continue;
-    interfaces.push_back({.name = name,
-                          .state = std::move(state),
-                          .pci_function = pci_function_of(folder),
-                          .is_bonded = !link_name(folder / "master").empty(),
-                          .times_down = read_number(folder / "carrier_down_count")});
+    interfaces.push_back(
+        {.name = name,
+         .state = std::move(state),
+         .pci_function = pci_function_of(folder),
+         // A bridge or a VRF is a master too. A cloud's synthetic card, which stands in for this one, is a device.
+         .is_bonded = is_present(folder / "bonding_slave") || is_present(folder / "master/device"),
+         .times_down = read_number(folder / "carrier_down_count")});
   }
   return interfaces;
 }

@@ -65,7 +65,7 @@ bool start_command(const SiteCommand& command, const CheckRequest& request, doub
   return start_in_background(folder, lock_name(command), [&] {
     CommandOutcome outcome = run_site_command(command, request);
     outcome.began_unix_s = now_unix_s;
-    folder.write(outcome_file(command), encode(outcome), {.durable = false});
+    open_checks_folder(request.site.spool_dir).write(outcome_file(command), encode(outcome), {.durable = false});
   });
 }
 
@@ -177,9 +177,9 @@ void start_poll_if_due(const CheckRequest& request, const RedfishSettings& setti
                        const hook::TrustedFolder& folder, Memory& memory) {
   if (settings.url.empty() || !is_due(memory.bmc_unix_s, settings.interval_s, now_unix_s)) return;
   const bool started = start_in_background(folder, "bmc", [&] {
-    const BmcFacts facts =
-        add_poll(read_last_poll(folder).value_or(BmcFacts()), poll_bmc(request, settings), now_unix_s);
-    folder.write(kLastPoll, encode(facts), {.durable = false});
+    const hook::TrustedFolder own = open_checks_folder(request.site.spool_dir);
+    const BmcFacts facts = add_poll(read_last_poll(own).value_or(BmcFacts()), poll_bmc(request, settings), now_unix_s);
+    own.write(kLastPoll, encode(facts), {.durable = false});
   });
   if (started) memory.bmc_unix_s = now_unix_s;
 }

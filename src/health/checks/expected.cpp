@@ -14,6 +14,13 @@ bool is_unopened(const GpuState& state) { return state.info.pci.empty() && !stat
 
 bool is_listed(const Strings& list, const std::string& text) { return std::ranges::find(list, text) != list.end(); }
 
+// fstab may name it through a link, and the kernel's table never does.
+std::string mount_point_of(const node::Mount& line, const std::vector<node::Mount>& mounts) {
+  const auto same_source = std::ranges::find(mounts, line.source, &node::Mount::source);
+  const bool is_there = std::ranges::count(mounts, line.path, &node::Mount::path) > 0;
+  return is_there || same_source == mounts.end() ? line.path : same_source->path;
+}
+
 std::vector<ExpectedPort> configured_ports(const Facts& facts) {
   std::vector<ExpectedPort> ports;
   for (const std::string& name : facts.settings.rdma_ports.value()) {
@@ -53,7 +60,8 @@ std::vector<ExpectedPort> baseline_ports(const Facts& facts) {
   std::erase_if(known, [](const Part* port) { return !port->flag("up"); });
   const auto is_infiniband = [](const Part* port) { return port->text("link_layer") == "InfiniBand"; };
   const bool has_infiniband = std::ranges::any_of(known, is_infiniband);
-  double top_rate = 0;
+  // Below this, an Ethernet port is no part of a fabric, though its driver offers RDMA.
+  double top_rate = 100e9;
   for (const Part* port : known) {
     if (!port->flag("bonded")) top_rate = std::max(top_rate, port->number("rate_bits_per_s").value_or(0));
   }
@@ -141,7 +149,12 @@ Absence absence_of(const Gpu& gpu, const Facts& facts) {
   }
   if (gpu.on_bus != nullptr && gpu.on_bus->driver.empty()) return Absence::kNoDriver;
   if (!gpu.is_amd() && nvml_answered(facts) && gpu.state == nullptr) {
-    return std::ranges::any_of(facts.gpus->nvml.devices, is_unopened) ? Absence::kUnopened : Absence::kUnlisted;
+    // One that cannot be opened tells no address.
+    const std::vector<GpuState>& devices = facts.gpus->nvml.devices;
+    const auto is_lost = [](const GpuState& state) { return state.info.pci.empty() && state.lost; };
+    const bool is_silent = gpu.on_bus != nullptr && !gpu.on_bus->answers;
+    if (is_silent || (gpu.was_usable() && std::ranges::any_of(devices, is_lost))) return Absence::kLost;
+    return std::ranges::any_of(devices, is_unopened) ? Absence::kUnopened : Absence::kUnlisted;
   }
   return gpu.on_bus != nullptr && !gpu.on_bus->answers ? Absence::kSilent : Absence::kNone;
 }
@@ -172,8 +185,9 @@ std::vector<ExpectedMount> expected_mounts(const Facts& facts) {
   for (const Part* known : facts.baseline.of_kind("mount")) by_path[known->id].must_answer = true;
   for (const node::Mount& line : facts.host->fstab) {
     if (!line.is_network || line.by_hand || line.on_demand) continue;
-    const bool was_mounted = facts.baseline.find("mount", line.path) != nullptr;
-    if (was_mounted || !line.may_fail) by_path[line.path] = {.must_be_mounted = true, .must_answer = true};
+    const std::string path = mount_point_of(line, *facts.host->mounts);
+    const bool was_mounted = facts.baseline.find("mount", path) != nullptr;
+    if (was_mounted || !line.may_fail) by_path[path] = {.must_be_mounted = true, .must_answer = true};
   }
   for (const std::string& path : facts.settings.mounts) by_path[path] = {.must_be_mounted = true, .must_answer = true};
   for (const node::Mount& mount : *facts.host->mounts) {
@@ -189,6 +203,11 @@ std::vector<ExpectedMount> expected_mounts(const Facts& facts) {
   std::vector<ExpectedMount> mounts;
   for (auto& [path, mount] : by_path) {
     mount.path = path;
+    // An automounter's folder is there whenever it is asked for.
+    for (const node::Mount& above : *facts.host->mounts) {
+      if (mount.mounted == nullptr && above.type == "autofs" && path.starts_with(above.path + '/'))
+        mount.mounted = &above;
+    }
     if (!matches_any(facts.settings.ignore, mount.part())) mounts.push_back(mount);
   }
   return mounts;

@@ -177,7 +177,8 @@ class Gatherer {
     for (const ExpectedMount& mount : expected_mounts(facts_)) {
       if (mount.mounted == nullptr || facts_.space.size() >= kMostMounts || is_disabled("mount-unresponsive")) continue;
       // A probe that is stuck on a mount says nothing of a new one in its place.
-      ask("mount-" + mount.mounted->id, root_ / Path(mount.path).relative_path(), facts_.space[mount.path]);
+      ask("mount-" + mount.path + '-' + mount.mounted->id, root_ / Path(mount.path).relative_path(),
+          facts_.space[mount.path]);
     }
     for (const std::string& path : scratch_dirs(facts_)) {
       if (!facts_.space.contains(path)) ask("scratch-" + path, root_ / Path(path).relative_path(), facts_.space[path]);

@@ -111,6 +111,7 @@ CheckResults check_gpu_intermittent(const Facts& facts, History& history) {
   CheckResults results;
   for (const Gpu& gpu : gpus_of(facts)) {
     const Absence absence = absence_of(gpu, facts);
+    if (absence != Absence::kNone && !gpu.was_usable()) continue;
     if (!is_certain(absence) && (absence != Absence::kNone || is_unconfirmed(gpu, facts))) {
       results.push_back(about(gpu.part(), unknown("whether it is there is not known")));
       continue;

@@ -80,8 +80,10 @@ CheckResults check_rails(const Facts& facts, History&) {
           fmt::format("the port{} is {}: it has a link, and no subnet manager has set it up", where, port.state));
     }
     if (!port.rate_bits_per_s || port.rate_bits_per_s >= expected.rate_bits_per_s) return pass();
-    return fail_softly(fmt::format("the port{} runs at {:g} Gb/s, and should at {:g}", where,
-                                   *port.rate_bits_per_s / 1e9, *expected.rate_bits_per_s / 1e9));
+    const std::string why = fmt::format("the port{} runs at {:g} Gb/s, and should at {:g}", where,
+                                        *port.rate_bits_per_s / 1e9, *expected.rate_bits_per_s / 1e9);
+    // A bond that has lost a link is doing what it is for.
+    return contains(port.device, "bond") ? warn(why) : fail_softly(why);
   };
   return for_each_port(facts, fail("the port is gone"), judge);
 }

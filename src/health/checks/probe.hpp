@@ -46,6 +46,7 @@ class Probe {
 };
 
 /// Starts a child that outlives this process, unless an earlier one of that name still runs. Says whether it did.
+/// In it, as in a probe, no inherited descriptor is open: not even that of `locks`.
 bool start_in_background(const hook::TrustedFolder& locks, const std::string& name, const std::function<void()>& work);
 
 /// Waits until no child of that name runs, and says whether that came in time.

@@ -46,7 +46,7 @@ HostFacts read_host_facts(const Path& root, const CheckSettings& settings) {
   if (!table) return host;
   host.mounts = node::parse_mountinfo(*table);
   std::erase_if(*host.mounts, [&](const node::Mount& mount) {
-    return !mount.is_network && std::ranges::count(settings.mounts, mount.path) == 0 &&
+    return !mount.is_network && mount.type != "autofs" && std::ranges::count(settings.mounts, mount.path) == 0 &&
            std::ranges::count(host.fstab, mount.path, &node::Mount::path) == 0;
   });
   const std::string routes = try_read_file(root / "proc/net/route").value_or("");
