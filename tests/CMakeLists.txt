@@ -12,6 +12,7 @@ add_subdirectory(judge)
 add_subdirectory(report)
 
 add_subdirectory(standins/nvml)
+add_subdirectory(standins/verbs)
 add_subdirectory(node)
 add_subdirectory(plugin)
 add_subdirectory(health)

@@ -12,18 +12,20 @@ namespace {
 
 std::vector<Subcommand> subcommands() {
   return {
-      run_subcommand(),      //
-      status_subcommand(),   //
-      report_subcommand(),   //
-      cancel_subcommand(),   //
-      resume_subcommand(),   //
-      retest_subcommand(),   //
-      job_subcommand(),      //
-      health_subcommand(),   //
-      watch_subcommand(),    //
-      scan_subcommand(),     //
-      xid_subcommand(),      //
-      metrics_subcommand(),  //
+      run_subcommand(),        //
+      status_subcommand(),     //
+      report_subcommand(),     //
+      cancel_subcommand(),     //
+      resume_subcommand(),     //
+      retest_subcommand(),     //
+      job_subcommand(),        //
+      health_subcommand(),     //
+      watch_subcommand(),      //
+      scan_subcommand(),       //
+      xid_subcommand(),        //
+      metrics_subcommand(),    //
+      check_subcommand(),      //
+      inventory_subcommand(),  //
       internal_subcommand(),
   };
 }

@@ -32,6 +32,8 @@ Subcommand watch_subcommand();
 Subcommand scan_subcommand();
 Subcommand xid_subcommand();
 Subcommand metrics_subcommand();
+Subcommand check_subcommand();
+Subcommand inventory_subcommand();
 Subcommand internal_subcommand();
 
 }  // namespace shakedown::cli
