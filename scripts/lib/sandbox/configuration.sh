@@ -181,7 +181,7 @@ write_shakedown_conf() {
   } >"$dir/shakedown.toml"
 
   $has_plugin || return 0
-  echo "optional $home/links/build/$PLUGIN config=$home/shakedown.toml" >"$dir/plugstack.conf"
+  echo "optional $home/links/build/$PLUGIN config=$home/shakedown.toml deadline_ms=60000" >"$dir/plugstack.conf"
   cat >>"$dir/shakedown.toml" <<END
 records_dir = "$home/records"
 spool_dir = "$home/nodes/%n/shakedown"

@@ -6,11 +6,9 @@ shakedown_library(guard
           reconcile.cpp settings.cpp shared_folder.cpp slurm_scheduler.cpp this_machine.cpp
   USES core node policy health_state hook)
 
-if(TARGET shakedown_checks)
-  shakedown_program(shakedown-guard
-    SOURCES workers/main.cpp workers/verify.cpp workers/watch.cpp workers/workers.cpp
-    USES guard checks)
-endif()
+shakedown_program(shakedown-guard
+  SOURCES workers/main.cpp workers/verify.cpp workers/watch.cpp workers/workers.cpp
+  USES guard checks telemetry)
 
 # The scripts find the programs relative to themselves, so the build tree has copies and not links.
 foreach(script prolog epilog healthcheck lib/slurm-hook.sh)

@@ -1,14 +1,12 @@
 #include "health/guard/intake.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 
 #include "core/error.hpp"
 #include "core/time.hpp"
 #include "health/guard/evidence.hpp"
-#include "hook/spool.hpp"
+#include "hook/gpu_users.hpp"
 
 namespace shakedown::health {
 namespace {
@@ -35,12 +33,8 @@ class Witnesses {
   [[nodiscard]] std::vector<JobOnPart> find(const std::string& gpu, double time_unix_s) const {
     const hook::Spool spool(guard_.site.spool_dir);
     std::vector<JobOnPart> jobs;
-    std::ignore = time_unix_s;
-    for (const hook::JobKey& key : spool.running()) {
-      const auto job = spool.load(key);
-      if (job && (gpu.empty() || std::ranges::count(job->record.gpus, gpu, &GpuInfo::pci) > 0)) {
-        jobs.push_back({.job_id = job->record.job_id, .user = std::to_string(job->owner)});
-      }
+    for (const hook::GpuUser& user : hook::users_of_gpu(spool, gpu, time_unix_s)) {
+      if (user.certain) jobs.push_back({.job_id = std::to_string(user.job_id), .user = std::to_string(user.user_id)});
     }
     // Without the plugin nobody knows which job has which GPU.
     if (jobs.empty() && spool.running().empty()) return guard_.files.jobs().value_or(jobs);

@@ -17,8 +17,6 @@
 namespace shakedown::health {
 namespace {
 
-// A site's own check may run seldom, or only on an idle node.
-constexpr double kOldestCheckS = 7 * 24 * 3600.0;
 constexpr double kClockSlackS = 300;
 constexpr double kWatcherSilenceS = 120;
 constexpr std::size_t kShownEntries = 12;
@@ -38,9 +36,8 @@ std::string why_stale(const HealthState& state, double now_unix_s) {
     return "the last check ran " + ago(state.checked_unix_s, now_unix_s);
   }
   for (const CheckResult& result : state.checks) {
-    if (result.status != Status::kSkip && now_unix_s - result.time_unix_s > kOldestCheckS) {
-      return fmt::format("{} last ran {}", result.check, ago(result.time_unix_s, now_unix_s));
-    }
+    // The site's commands have intervals of their own, which this check knows.
+    if (result.check == "stale-green" && result.status >= Status::kWarn) return words_for(result);
   }
   return "";
 }
@@ -176,8 +173,9 @@ std::string node_text(const NodeReport& report, double now_unix_s) {
                                         has_watcher(state, now_unix_s) ? "with a watcher" : "no watcher is running")});
   if (const std::string activity = activity_of(state); !activity.empty()) facts.push_back({"Now", activity});
   if (!state.gpus.empty()) {
-    facts.push_back({"GPUs", fmt::format("{}{}, read {}", state.gpus.size(), has_simulated_gpus(state) ? " (simulated)" : "",
-                                         ago(state.gpus_unix_s, now_unix_s))});
+    facts.push_back(
+        {"GPUs", fmt::format("{}{}, read {}", state.gpus.size(), has_simulated_gpus(state) ? " (simulated)" : "",
+                             ago(state.gpus_unix_s, now_unix_s))});
   }
 
   std::vector<Strings> incidents{{"id", "state", "since", "fault", "part", "what"}};

@@ -234,7 +234,9 @@ void requeue(const std::string&, Strings& words) {
         job->array_task_id == NO_VAL ? words[0] : fmt::format("{}_{}", job->array_job_id, job->array_task_id);
     job_array_resp_msg_t* response = nullptr;
     const int status = slurm_requeue2(id.data(), 0, &response);
-    if (errno != ESLURM_JOB_PENDING) check(status);
+    const bool has_errors = status == SLURM_SUCCESS && response != nullptr && response->job_array_count > 0;
+    const int error = has_errors ? static_cast<int>(response->error_code[0]) : status == SLURM_SUCCESS ? 0 : errno;
+    if (error != 0 && error != ESLURM_JOB_PENDING) throw RunError(slurm_strerror(error));
     return flag("requeued", true);
   }
   slurm_notify_job(job->job_id, words[1].data());

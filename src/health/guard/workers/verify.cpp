@@ -27,7 +27,7 @@ struct Verdict {
 Verdict judge_checks(const CheckResults& results, const Policy& policy) {
   for (const CheckResult& result : results) {
     const auto rule = policy.checks.find(result.check);
-    if (result.status < Status::kError || (rule != policy.checks.end() && rule->second.record_only)) continue;
+    if (!bars_service(result) || (rule != policy.checks.end() && rule->second.record_only)) continue;
     return {Status::kError, fmt::format("{} {}: {}", to_text(result.status), result.check, result.reason)};
   }
   return {};

@@ -9,6 +9,7 @@
 #include <array>
 #include <cmath>
 #include <cstdio>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/process.hpp"
@@ -84,10 +85,13 @@ class Lookout {
 
 class Watcher {
  public:
-  explicit Watcher(const WatchOptions& options) : options_(options) {
-    guard_.emplace(options.config_file, options.node.empty() ? this_node_name() : options.node);
-    name_is_certain_ = !options.node.empty();
-    find_name();
+  explicit Watcher(const WatchOptions& options) : options_(options), name_is_certain_(!options.node.empty()) {
+    const std::string name = name_is_certain_ ? options.node : ask_for_name();
+    guard_.emplace(options.config_file, name);
+    // The hooks are told the name, and have stored it.
+    if (const std::string stored = guard_->files.read().node; !name_is_certain_ && !stored.empty()) {
+      guard_.emplace(options.config_file, stored);
+    }
   }
 
   void run() {
@@ -111,29 +115,29 @@ class Watcher {
 
  private:
   // Slurm's name for a node need not be its host name.
-  void find_name() {
-    if (name_is_certain_) return;
-    std::string name = guard_->files.read().node;
+  std::string ask_for_name() {
+    const std::string host = this_node_name();
+    const Settings settings = parse_settings(TomlTable::load(options_.config_file), host);
     try {
-      const Settings settings = load_rules(*guard_).settings;
-      if (settings.mode == Mode::kOff) return;
-      name = SlurmScheduler(this_node_name(), guard_->config_file, settings).identify();
+      if (settings.mode == Mode::kOff) return host;
+      std::string name = SlurmScheduler(host, options_.config_file, settings).identify();
       name_is_certain_ = true;
-    } catch (const std::exception& error) {
-      complain(error.what());
+      return name;
+    } catch (const RunError& error) {
+      if (std::exchange(last_complaint_, error.what()) != error.what()) fmt::print(stderr, "{}\n", error.what());
+      return host;
     }
-    if (name.empty() || name == guard_->node) return;
-    // The spool, and with it our lock, may go by the name.
-    if (role_.is_open()) throw InputError(fmt::format("this node is {} to Slurm: start the watcher again", name));
-    guard_.emplace(options_.config_file, name);
   }
 
   void announce() {
     const HealthState state = guard_->files.read();
     if (!state.configuration_error.empty()) {
       start_worker(*guard_, kPublisher);
+      start_worker(*guard_, kReporter);
       throw InputError(state.configuration_error);
     }
+    // From this line on, no event counts as one from before the first start.
+    if (rules_) log_has_more_ = intake_.take(*guard_, rules_->policy).more;
     fmt::print("Watching {} in mode {}.\n", guard_->node, mode_name(state.mode));
     shown_entry_ = state.journal.empty() ? 0 : state.journal.back().id;
   }
@@ -192,7 +196,11 @@ class Watcher {
     next_tick_s_ = monotonic_time_s() + kTickS;
     if (options_.is_tender) return;
     guard_->files.update([](HealthState& state) { state.watcher_unix_s = unix_time_s(); });
-    if (state_.revision > 0) find_name();
+    if (name_is_certain_ || !rules_ || state_.revision == 0) return;
+    // The spool, and with it our lock, may go by the name.
+    if (const std::string name = ask_for_name(); name_is_certain_ && name != guard_->node) {
+      throw InputError(fmt::format("this node is {} to Slurm: start the watcher again", name));
+    }
   }
 
   void attend(bool ticks) {
@@ -208,14 +216,14 @@ class Watcher {
     published_revision_ = state_.revision;
     // A node that is out of service listens for its release.
     if (guard_->site.records_dir && (changed || ticks || poll_s < kTickS)) start_worker(*guard_, kPublisher);
-    if (rules_ && (changed || ticks)) start_worker(*guard_, kReporter);
+    if (state_.mode != Mode::kOff && (changed || ticks)) start_worker(*guard_, kReporter);
     if (rules_ && !options_.is_tender) keep_listening();
   }
 
   [[nodiscard]] double poll_interval_s() const {
     const double poll_s = rules_ ? rules_->settings.poll_s : kTickS;
     if (!rules_ || (!state_.outage && state_.refused_jobs.empty() && state_.scheduler_error.empty())) return kTickS;
-    if (!state_.scheduler_error.empty()) return std::min(poll_s, 2.0);
+    if (!state_.scheduler_error.empty()) return state_.outage ? std::min(poll_s, 2.0) : kCappedPolls * poll_s;
     if (state_.phase == Phase::kCapped) return kCappedPolls * poll_s;
     const bool drained_just_now = state_.outage && unix_time_s() - state_.outage->drained_unix_s < 5;
     const bool busy = state_.phase == Phase::kDrainPending || state_.phase == Phase::kRepairing ||

@@ -13,6 +13,7 @@
 #include "health/guard/shared_folder.hpp"
 #include "health/guard/slurm_scheduler.hpp"
 #include "health/guard/this_machine.hpp"
+#include "health/telemetry/telemetry.hpp"
 #include "hook/spool.hpp"
 #include "node/nvml_events.hpp"
 
@@ -51,6 +52,8 @@ void until_current(Guard& guard, const char* role, const std::function<void(cons
 }  // namespace
 
 CheckResults run_round(Guard& guard, const Rules& rules, Occasion occasion) {
+  const HealthState before = guard.files.read();
+  const Repair* const repair = latest_repair(before);
   const CheckRequest request{
       .node = guard.node,
       .site = guard.site,
@@ -58,7 +61,8 @@ CheckResults run_round(Guard& guard, const Rules& rules, Occasion occasion) {
       .slurm_conf = slurm_conf_of(guard, rules.settings),
       .occasion = occasion,
       .is_idle = [config_file = guard.config_file, node = guard.node] { return is_idle(Guard(config_file, node)); },
-      .memory = guard.files.read().checks_memory};
+      .reboot_was_ordered = repair != nullptr && repair->by_guard && repair->step >= Remedy::kReboot,
+      .memory = before.checks_memory};
   const double began_unix_s = unix_time_s();
   // The signal ends this process, and its results go stale. A slow checker is not a broken node.
   ::alarm(static_cast<unsigned>(std::ceil(checks_deadline_s(request))) + 30);
@@ -66,6 +70,11 @@ CheckResults run_round(Guard& guard, const Rules& rules, Occasion occasion) {
   ::alarm(0);
   guard.files.update([&](HealthState& state) {
     take_round(state, {run.results, began_unix_s, occasion != Occasion::kRoutine}, rules.policy);
+    // Only the checks know which of their errors, such as a silent BMC, say nothing about the node.
+    if (occasion != Occasion::kRoutine && began_unix_s >= state.booted_unix_s &&
+        std::ranges::none_of(run.results, bars_service)) {
+      state.awaiting_boot_checks = false;
+    }
     state.checks_memory = std::move(run.memory);
     state.next_check_unix_s = std::max(run.next_due_unix_s, unix_time_s() + kLeastCheckIntervalS);
     if (!run.gpus) return;
@@ -89,9 +98,9 @@ void check_node(Guard& guard) {
 void listen_to_nvml(Guard& guard) {
   const FileDescriptor lock = guard.files.lock(kListener);
   if (!lock.is_open() || guard.files.is_locked(kRepairer)) return;
-  const pid_t watcher = ::getppid();
+
   node::NvmlEvents source(guard.site.nvml_library, guard.site.system_root);
-  while (::getppid() == watcher && !guard.files.is_locked(kRepairer)) {
+  while (guard.files.is_locked(kWatcher) && !guard.files.is_locked(kRepairer)) {
     const std::vector<KernelEvent> events = source.wait(kListenS);
     if (events.empty()) continue;
     const std::optional<Rules> rules = refresh(guard);
@@ -141,7 +150,8 @@ void publish_state(Guard& guard) {
 }
 
 void report_state(Guard& guard) {
-  until_current(guard, kReporter, [&](const HealthState& state) { std::ignore = state; });
+  until_current(guard, kReporter,
+                [&](const HealthState& state) { run_telemetry(state, guard.site, guard.config_file); });
 }
 
 }  // namespace shakedown::health
