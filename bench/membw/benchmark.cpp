@@ -63,7 +63,9 @@ Hardware hardware_of(const Session& session) {
 }
 
 void measure(Session& session, const Settings& settings) {
-  const std::vector<Trial> trials = settings.trials_on(hardware_of(session));
+  const device::Device* device = session.seat().device.get();
+  const auto cache_bytes = static_cast<std::int64_t>(device == nullptr ? 0 : device->info().cache_bytes);
+  const std::vector<Trial> trials = settings.trials_on(hardware_of(session), cache_bytes);
   const Rooms rooms = rooms_of(session.seat());
   refuse_what_fits_nowhere(session, trials, rooms);
   for (const Trial& trial : trials) {

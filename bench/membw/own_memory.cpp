@@ -106,9 +106,8 @@ Result measure(const Session& session, const Trial& trial, Attempt attempt) {
   std::optional<Work> work;
   attempt.step([&] {
     work.emplace(*session.seat().device, trial);
-    // STREAM's rule is four times the cache.
     const auto cache_bytes = static_cast<std::int64_t>(session.seat().device->info().cache_bytes);
-    if (trial.bytes < 4 * cache_bytes) result.context["may_be_cached"] = true;
+    if (trial.bytes < uncached_bytes(cache_bytes)) result.context["may_be_cached"] = true;
     if constexpr (requires { work->shape(); }) result.context["shape"] = work->shape();
   });
   // Ranks on CPUs share the memory's bandwidth, so every sample starts together.

@@ -12,6 +12,7 @@ namespace shakedown::bench::membw {
 namespace {
 
 constexpr std::int64_t kMebibyte = 1 << 20;
+constexpr std::int64_t kUsualBytes = 512 * kMebibyte;
 constexpr std::int64_t kGranuleBytes = 4096;
 /// With twice as many the other way, a sample still fits a stream's queue, which cannot drain while it is gated.
 constexpr std::int64_t kMaxLoops = 128;
@@ -20,35 +21,43 @@ constexpr double kUsableMemory = 0.9;
 /// For a GPU's streams, its libraries, and the rounding of what it shares.
 constexpr double kGpuReserveBytes = 80.0 * kMebibyte;
 
-std::int64_t default_bytes(const Test& test, Hardware hardware) {
+std::int64_t default_bytes(const Test& test, Hardware hardware, std::int64_t cache_bytes) {
   if (hardware == Hardware::kSimulatedGpu) return kMebibyte / 4;
+  if (test.kind == Kind::kHost || test.kind == Kind::kPeer) return kUsualBytes;
   // A GPU reads 512 MiB in under 0.1 ms, of which the kernel's start and end would be a large share.
-  return hardware == Hardware::kGpu && test.kind == Kind::kGemv ? 2048 * kMebibyte : 512 * kMebibyte;
+  const std::int64_t bytes = hardware == Hardware::kGpu && test.kind == Kind::kGemv ? 4 * kUsualBytes : kUsualBytes;
+  return std::max(bytes, uncached_bytes(cache_bytes));
 }
 
 }  // namespace
+
+// STREAM's rule.
+std::int64_t uncached_bytes(std::int64_t cache_bytes) {
+  return cache_bytes > 0 ? 4 * cache_bytes / kGranuleBytes * kGranuleBytes : kUsualBytes;
+}
 
 std::string Trial::description() const {
   return fmt::format("{} of {}", test.name, format_bytes(static_cast<std::uint64_t>(bytes)));
 }
 
-std::vector<Trial> Settings::trials_on(Hardware hardware) const {
+std::vector<Trial> Settings::trials_on(Hardware hardware, std::int64_t cache_bytes) const {
   std::vector<Trial> trials;
   trials.reserve(tests.size());
   for (const Test& test : tests)
-    trials.push_back({test, bytes.value_or(default_bytes(test, hardware)), loops, samples});
+    trials.push_back({test, bytes.value_or(default_bytes(test, hardware, cache_bytes)), loops, samples});
   return trials;
 }
 
 std::vector<Option> declared_options() {
-  return {{.name = "test",
-           .value_name = "NAME",
-           .help = "gemv, copy, host_to_device, device_to_host, peer_write (these five by default), peer_read, "
-                   "host_to_device_bidirectional or device_to_host_bidirectional; may be repeated",
-           .repeatable = true},
-          {"size", 0, "SIZE", "", "of each buffer (default: 512M, and 2G for gemv on a GPU)"},
-          {"loops", 0, "N", "16", "copies or products in a sample"},
-          {"samples", 0, "N", "3", "timed samples; the value is their median"}};
+  return {
+      {.name = "test",
+       .value_name = "NAME",
+       .help = "gemv, copy, host_to_device, device_to_host, peer_write (these five by default), peer_read, "
+               "host_to_device_bidirectional or device_to_host_bidirectional; may be repeated",
+       .repeatable = true},
+      {"size", 0, "SIZE", "", "of each buffer (default: 512M; 2G for gemv on a GPU; more where a cache is very large)"},
+      {"loops", 0, "N", "16", "copies or products in a sample"},
+      {"samples", 0, "N", "3", "timed samples; the value is their median"}};
 }
 
 Settings read_settings(const Options& options) {

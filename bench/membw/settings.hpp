@@ -58,8 +58,11 @@ struct Settings {
   std::int64_t loops = 0;
   std::int64_t samples = 0;
 
-  [[nodiscard]] std::vector<Trial> trials_on(Hardware hardware) const;
+  [[nodiscard]] std::vector<Trial> trials_on(Hardware hardware, std::int64_t cache_bytes) const;
 };
+
+/// The least size that a last-level cache of `cache_bytes`, or 0 for an unknown one, does not speed up.
+std::int64_t uncached_bytes(std::int64_t cache_bytes);
 
 std::vector<Option> declared_options();
 /// Throws InputError.

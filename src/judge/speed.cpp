@@ -30,6 +30,8 @@ Status on_shared_cores(const Point& point, double reference, bool may_fail) {
 Status against_peers(const Point& point, const Series& series, const Headline& headline) {
   // The links of a healthy machine differ from each other.
   if (!point.peer_median || headline.link != LinkKind::kNone) return Status::kPass;
+  // So does how much of a small buffer a cache happens to keep.
+  if (point.result().context.contains("may_be_cached")) return Status::kPass;
   if (point.shares_cores) return on_shared_cores(point, *point.peer_median, headline.fails_on_shared_cores);
   const double ratio = point.value / *point.peer_median;
   // Of two, either could be the odd one.

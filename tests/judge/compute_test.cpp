@@ -271,6 +271,14 @@ TEST(Expected, WithNothingPublishedThePeersAndThePeakAreUsedAndTheReportSaysSo) 
                                     HasSubstr("Worst: n2 gpu 0000:01:00: 250 TFLOP/s in tf32")));
 }
 
+TEST(Expected, AFigureThatMayBeCachedAccusesNobody) {
+  Cluster cluster(2, 4);
+  cluster.membw("gemv", all_but(2900, 1, 3, 2000));
+  EXPECT_EQ(cluster.outcome(), "rejected, fail memory-slow n1 gpu 0000:03:00");
+  for (Result& result : cluster.results()) result.context["may_be_cached"] = true;
+  EXPECT_EQ(cluster.outcome(), "accepted");
+}
+
 TEST(Expected, WhatTheFirstReleaseMeasuredGetsNoNewLimit) {
   for (const double rate : {1.0, 5000.0}) {
     EXPECT_EQ(Cluster(1, 8).gemm("rate", large("fp32"), all(rate)).outcome(), "accepted");
