@@ -168,6 +168,23 @@ TEST_F(SolverTest, SpoiltFactorsFail) {
   }
 }
 
+// The error is twice the tolerance of these entries, and within that of their row's diagonal.
+TEST_F(SolverTest, TheDiagonalHidesNoSmallError) {
+  on_grid(kGrids[0], [&] {
+    const auto solver = make_solver({.n = 256, .block = 32});
+    for (std::int64_t spoilt = 100; spoilt < 112; ++spoilt) {
+      const auto nudge = [&](double& entry, auto row, auto column) {
+        if (row == 0 && column == spoilt) entry *= 1.0025;
+      };
+      EXPECT_GT(error_after(*solver, nudge), 1) << spoilt;
+    }
+    const auto nudge_diagonal = [](double& entry, auto row, auto column) {
+      if (row == 255 && column == 255) entry *= 1.001;
+    };
+    EXPECT_GT(error_after(*solver, nudge_diagonal), 1);
+  });
+}
+
 TEST(CyclicAxis, DealsEachIndexToOneOwnerInOrder) {
   for (int sample = 0; sample < 40 * 7 * 4; ++sample) {
     mpi::CyclicAxis axis{sample % 40, 1 + sample / 40 % 7, 1 + sample / 40 / 7};
