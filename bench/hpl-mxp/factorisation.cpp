@@ -63,6 +63,18 @@ Factorisation::Factorisation(const LocalPart& part)
     panels.lower_memory = cleared(precision_.types.input, part.matrix.rows * width);
     panels.upper_memory = cleared(precision_.types.input, copies_upper_ ? width * part.matrix.columns : 0);
   }
+  if (part.device.info().backend == "cpu") return;
+  // A stream's first LU and first solve open the vendor's libraries and take their workspace, which waits for the whole
+  // GPU and would be timed. The answers are not used.
+  const auto scrap = [&](std::size_t set) {
+    return panels_.at(set).diagonal_memory.span().matrix(width, width, Order::kColumnMajor);
+  };
+  const device::TriangularSolve solve{.a = scrap(0), .b = scrap(1).block(0, 0, width, 1), .unit_diagonal = true};
+  part.device.solve_triangular(solve, *part.stream);
+  order(*part.stream, *panel_stream_);
+  part.device.solve_triangular(solve, *panel_stream_);
+  part.device.factor_lu(scrap(0), *panel_stream_);
+  panel_stream_->synchronize();
 }
 
 FactorTimes Factorisation::run(const mpi::ProcessGrid& grid) {

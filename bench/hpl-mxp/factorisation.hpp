@@ -19,7 +19,7 @@ struct FactorTimes {
 /// step k + 1 are made and sent first, so that they travel while the rest is updated.
 class Factorisation {
  public:
-  /// It only allocates, so it waits for no other rank.
+  /// It waits for no other rank.
   explicit Factorisation(const LocalPart& part);
 
   /// Overwrites the matrix with L and U. All ranks call it together, and it waits for the device only at its ends.
