@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <tuple>
 
 #include "device/inspect.hpp"
 #include "device/links.hpp"
@@ -300,6 +301,25 @@ TEST_F(DeviceTest, MultipliesShapesWithASideOfOne) {
                             .b = random(DataType::kFp32, side(2), side(4), order),
                             .c = random(DataType::kFp32, side(1), side(4), order, 1)},
                            Tuning::kFirstChoice);
+  }
+}
+
+// A CPU sends these to GEMV. The margin gives the vectors of a row-major array a stride.
+TEST_F(DeviceTest, AddsAProductWithOneRowOrColumn) {
+  for (const DataType input : {DataType::kFp32, DataType::kFp16}) {
+    for (const auto& [m, n, k] : {std::tuple{7, 1, 5}, {1, 7, 5}, {7, 1, 1}, {1, 1, 5}}) {
+      for (int layout = 0; layout < 16; ++layout) {
+        SCOPED_TRACE(testing::Message() << name_of(input) << ' ' << m << 'x' << n << 'x' << k << ", " << layout);
+        const auto order = [layout](int bit) { return (layout & bit) == 0 ? kRows : kColumns; };
+        const int margin = layout / 8;
+        expect_planned_product({.a = random(input, m, k, order(1), margin),
+                                .b = random(input, k, n, order(2), margin),
+                                .c = random(DataType::kFp32, m, n, order(4), margin),
+                                .alpha = -0.5,
+                                .beta = 2},
+                               Tuning::kFirstChoice);
+      }
+    }
   }
 }
 
