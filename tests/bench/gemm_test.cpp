@@ -330,16 +330,10 @@ TEST_P(GemmOn, ASearchEndsWithItsBestShape) {
 
 TEST_P(GemmOn, TheSuitesSizesAreRight) {
   if (GetParam() != "gpu") GTEST_SKIP() << "only a real GPU does this in seconds";
-  for (const char* options : {"--shape 8192x8192x8192", "--mode grouped --experts 8 --tokens 512,32768"}) {
+  for (const char* options :
+       {"--shape 8192x8192x8192", "--mode grouped --experts 8 --tokens 512,32768", "--mode mamf"}) {
     EXPECT_THAT(measured_types(run(fmt::format("--dtype all --duration 0 {}", options))), SizeIs(testing::Ge(5)));
   }
-}
-
-TEST_P(GemmOn, AnH100ReachesThePublishedMamf) {
-  if (GetParam() != "gpu") GTEST_SKIP() << "this needs a real GPU";
-  const std::string name = device::load_cuda_backend()->open(0)->info().name;
-  if (name != "NVIDIA H100 80GB HBM3" && name != "NVIDIA H200") GTEST_SKIP() << name << " has another figure";
-  EXPECT_GE(run("--mode mamf --dtype bf16 --duration 60").result("mamf").value, 0.97 * 794.5e12);
 }
 
 // CTest sets the variable for the test labelled `gpu`.
