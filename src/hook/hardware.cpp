@@ -100,6 +100,10 @@ PartStates state_of(const std::string& pci, const node::GpuInventory& inventory,
   const auto gpu = std::ranges::find(inventory.devices, pci, [](const GpuState& each) { return each.info.pci; });
   if (gpu != inventory.devices.end() && gpu->time_unix_s > 0) return {.name = pci, .start = gpu_readings(*gpu)};
   if (gpu == inventory.devices.end() && inventory.unknown.empty()) {
+    // A GPU that merely cannot be opened, as during a reset, has no address either.
+    const auto unopened = std::ranges::find_if(
+        inventory.devices, [](const GpuState& each) { return each.info.pci.empty() && !each.lost; });
+    if (unopened != inventory.devices.end()) return {.name = pci, .start = {{"unknown", unopened->unknown}}};
     return {.name = pci, .start = {{"time_unix_s", unix_time_s()}, {"lost", true}}};
   }
   const std::string& why = failure.empty() ? inventory.unknown : failure;

@@ -243,6 +243,14 @@ TEST_F(Hook, RecordsStatesAndAffinityAtBothEnds) {
                                    "nic mlx5_0:1 symbol_error 7", "nic mlx5_1:1 state DOWN"));
 }
 
+TEST_F(Hook, AGpuThatCannotBeOpenedIsUnknownAndNotLost) {
+  start_job("1", "0");
+  script("nvmlDeviceGetHandleByIndex_v2:0=999");
+  const JobRecord record = end_job("1");
+  EXPECT_THAT(text_field(record.gpu_states.at(0).end, "unknown"), HasSubstr("cannot open GPU 0"));
+  EXPECT_THAT(analysis::state_changes(record), IsEmpty());
+}
+
 TEST_F(Hook, AReadingAfterAShortJobIsNotItsStart) {
   FileDescriptor follower = hold(kFollower);
   hook("prolog", "1");
