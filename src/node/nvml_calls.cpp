@@ -13,7 +13,7 @@ namespace {
 
 // Empty when the call fails: not every model has a serial number, for one.
 template <typename Function, typename... Device>
-std::string text_of(const NvmlLibrary& nvml, NvmlFunction<Function> function, Device... device) {
+std::string nvml_text(const NvmlLibrary& nvml, NvmlFunction<Function> function, Device... device) {
   std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE> text{};
   return nvml.call(function, device..., text.data(), unsigned{text.size()}) == NVML_SUCCESS ? text.data() : "";
 }
@@ -53,9 +53,9 @@ void identify(const NvmlLibrary& nvml, nvmlDevice_t device, GpuState& gpu) {
   }
   gpu.info.pci = nvml.pci_address(device, action);
   gpu.info.uuid = uuid_of(nvml, device, action);
-  gpu.info.name = text_of(nvml, NVML_FUNCTION(nvmlDeviceGetName), device);
-  gpu.info.serial = text_of(nvml, NVML_FUNCTION(nvmlDeviceGetSerial), device);
-  gpu.info.vbios = text_of(nvml, NVML_FUNCTION(nvmlDeviceGetVbiosVersion), device);
+  gpu.info.name = nvml_text(nvml, NVML_FUNCTION(nvmlDeviceGetName), device);
+  gpu.info.serial = nvml_text(nvml, NVML_FUNCTION(nvmlDeviceGetSerial), device);
+  gpu.info.vbios = nvml_text(nvml, NVML_FUNCTION(nvmlDeviceGetVbiosVersion), device);
   if (nvmlMemory_t memory{}; nvml.call(NVML_FUNCTION(nvmlDeviceGetMemoryInfo), device, &memory) == NVML_SUCCESS) {
     gpu.info.memory_bytes = static_cast<std::int64_t>(memory.total);
   }
@@ -81,7 +81,7 @@ class Query {
     inventory_.simulated = nvml_.is_stand_in();
     progress_.set(inventory_);
     nvml_.start();
-    inventory_.driver_version = text_of(nvml_, NVML_FUNCTION(nvmlSystemGetDriverVersion));
+    inventory_.driver_version = nvml_text(nvml_, NVML_FUNCTION(nvmlSystemGetDriverVersion));
     progress_.set(inventory_);
     const unsigned count = nvml_.count_gpus();
     for (unsigned index = 0; index < count; ++index) add_gpu(index);

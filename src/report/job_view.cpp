@@ -33,7 +33,7 @@ std::string bytes_text(std::optional<double> bytes) {
   return bytes && *bytes >= 0 && *bytes < kMostBytes ? format_bytes(static_cast<std::uint64_t>(*bytes)) : "-";
 }
 
-std::string section(const std::string& title, const std::vector<Strings>& rows_with_heading) {
+std::string table_section(const std::string& title, const std::vector<Strings>& rows_with_heading) {
   return rows_with_heading.size() < 2 ? "" : fmt::format("\n{}\n{}", title, format_table(rows_with_heading, "  "));
 }
 
@@ -131,7 +131,7 @@ std::string changes_section(const JobRecords& records) {
       any_port |= change.part.starts_with("nic");
     }
   }
-  return section("Changed during the job", rows) +
+  return table_section("Changed during the job", rows) +
          (any_port ? "  A port's counters cover every job on its node.\n" : "");
 }
 
@@ -149,7 +149,7 @@ std::string events_section(const JobRecords& records) {
     const std::string doubt = analysis::doubt_about(record);
     if (!record.events.empty() && !doubt.empty()) nodes_by_doubt[doubt].insert(record.node);
   }
-  std::string text = section("Events", rows);
+  std::string text = table_section("Events", rows);
   for (const auto& [doubt, nodes] : nodes_by_doubt) {
     text +=
         printable(fmt::format("  On {} these may be other jobs' events: {}.", compress_hostlist(nodes), doubt)) + '\n';
@@ -167,7 +167,7 @@ std::string steps_section(const JobRecords& records) {
                       text_field(step, "events")});
     }
   }
-  return section("Steps that were told of a fault", rows);
+  return table_section("Steps that were told of a fault", rows);
 }
 
 std::string model_text(const GpuInfo& gpu) {
@@ -190,7 +190,7 @@ std::string parts_section(const std::string& title, const JobRecords& records,
       row.insert(row.begin(), record.node);
     }
   }
-  return section(title, rows);
+  return table_section(title, rows);
 }
 
 std::string gpus_section(const JobRecords& records) {
@@ -204,7 +204,7 @@ std::string gpus_section(const JobRecords& records) {
                       or_dash(join(gpu.nics, ","))});
     }
   }
-  return section("GPUs", rows);
+  return table_section("GPUs", rows);
 }
 
 std::string state_text(const JobRecord& record) {
@@ -221,7 +221,7 @@ std::string nodes_section(const JobRecords& records) {
                     bytes_text(number_field(record.topology, "memory_bytes")),
                     or_dash(text_field(record.versions, "driver")), or_dash(text_field(record.versions, "kernel"))});
   }
-  return section("Nodes", rows);
+  return table_section("Nodes", rows);
 }
 
 void note_gaps(const PartStates& part, const std::string& kind, const auto& note) {
@@ -247,7 +247,7 @@ std::string unknowns_section(const JobRecords& records) {
   }
   std::vector<Strings> rows{{"NODES", "PART", "WHY"}};
   for (const auto& [gap, nodes] : nodes_by_gap) rows.push_back({compress_hostlist(nodes), gap.first, gap.second});
-  return section("Unknown", rows);
+  return table_section("Unknown", rows);
 }
 
 Json on_node(Json object, const JobRecord& record) {
