@@ -9,3 +9,5 @@ shakedown_library(analysis
   USES core)
 
 shakedown_library(model SOURCES model.cpp USES core)
+
+add_subdirectory(pairs)

@@ -1,0 +1,1 @@
+shakedown_test(localisation SOURCES localise_test.cpp USES localisation)

@@ -1,0 +1,378 @@
+#include "analysis/pairs/localise.hpp"
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "analysis/pairs/outliers.hpp"
+#include "analysis/pairs/schedule.hpp"
+
+namespace shakedown::analysis {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+using testing::UnorderedElementsAre;
+
+constexpr std::size_t kEveryRail = 99;
+
+// Four leaves share a switch of the middle tier. With no leaf sizes, Slurm knows no topology.
+Fabric fabric_of(std::size_t nodes, std::size_t rails, const Indices& leaf_sizes = {}) {
+  std::vector<Strings> switches;
+  for (std::size_t leaf = 0; switches.size() < nodes && !leaf_sizes.empty(); ++leaf) {
+    switches.insert(switches.end(), leaf_sizes[leaf % leaf_sizes.size()],
+                    {"core", fmt::format("pod{:03}", leaf / 4), fmt::format("leaf{:03}", leaf)});
+  }
+  switches.resize(nodes);
+  Rail rail{.nodes = Indices(nodes), .expected = 1};
+  std::iota(rail.nodes.begin(), rail.nodes.end(), 0);
+  return {SwitchTree(switches), std::vector(rails, rail)};
+}
+
+struct Planted {
+  Part part;
+  /// A node or a leaf.
+  std::size_t number = 0;
+  std::size_t rail = kEveryRail;
+  double speed = 0.8;
+  /// A path's other end.
+  std::size_t other = 0;
+  bool only_sending = false;
+
+  [[nodiscard]] bool slows(const Probe& probe, const SwitchTree& tree) const {
+    if (rail != kEveryRail && rail != probe.rail) return false;
+    if (part == Part::kRail) return true;
+    if (part == Part::kPath) return std::minmax(probe.from, probe.to) == std::minmax(number, other);
+    if (part == Part::kNode || part == Part::kNic) return probe.from == number || (probe.to == number && !only_sending);
+    const bool from = tree.leaf_of(probe.from) == number;
+    const bool to = tree.leaf_of(probe.to) == number;
+    return part == Part::kLeaf ? from || to : from != to;
+  }
+};
+
+std::string describe(Part part, std::size_t number, std::size_t other, std::size_t rail) {
+  constexpr std::array kNames{"node", "nic", "path", "leaf", "uplinks", "rail", "unknown"};
+  return fmt::format("{} {}{}{}", kNames.at(static_cast<std::size_t>(part)), number,
+                     part == Part::kPath || part == Part::kUnknown ? fmt::format("-{}", other) : "",
+                     rail == kEveryRail ? "" : fmt::format(" on {}", rail));
+}
+
+/// A fleet whose healthy pairs reach 1.
+struct Simulation {
+  Fabric fabric;
+  std::vector<Planted> planted;
+  ScanKind kind = ScanKind::kQuick;
+  Limits limits;
+  double noise = 0.03;
+  /// How the cables really run, when Slurm does not know.
+  std::optional<SwitchTree> wiring;
+  /// How many pairs a leaf's uplinks carry at full speed, by leaf. Empty for a spine that never blocks.
+  std::vector<double> uplinks;
+  /// Chances that a reading is a tenth of what it should be.
+  double stall_chance = 0;
+  std::size_t retest_rounds_left = 1000;
+  std::mt19937_64 random{1};
+
+  std::vector<std::optional<double>> measure(const Round& round) {
+    const SwitchTree& tree = wiring ? *wiring : fabric.tree;
+    std::vector<double> load(tree.leaves() * fabric.rails.size());
+    const auto load_at = [&](std::size_t node, const Probe& probe) -> double& {
+      return load[tree.leaf_of(node) * fabric.rails.size() + probe.rail];
+    };
+    const auto is_crowded = [&](const Probe& probe) {
+      return !uplinks.empty() && tree.distance(probe.from, probe.to) > 0;
+    };
+    for (const Probe& probe : round) {
+      if (is_crowded(probe)) ++load_at(probe.from, probe), ++load_at(probe.to, probe);
+    }
+    std::normal_distribution<double> scatter(1, noise);
+    std::vector<std::optional<double>> values;
+    values.reserve(round.size());
+    for (const Probe& probe : round) {
+      double speed = 1;
+      for (const Planted& part : planted) {
+        if (part.slows(probe, tree)) speed = std::min(speed, part.speed);
+      }
+      if (is_crowded(probe)) {
+        for (const std::size_t node : {probe.from, probe.to})
+          speed = std::min(speed, uplinks[tree.leaf_of(node)] / load_at(node, probe));
+      }
+      if (stall_chance > 0 && std::bernoulli_distribution(stall_chance)(random)) speed /= 10;
+      values.emplace_back(speed * scatter(random));
+    }
+    return values;
+  }
+
+  Diagnosis diagnose() {
+    const Schedule schedule(fabric, kind);
+    std::vector<Reading> scan;
+    for (std::size_t index = 0; index < schedule.rounds(); ++index) {
+      const Round round = schedule.round(index);
+      const auto values = measure(round);
+      for (std::size_t place = 0; place < round.size(); ++place) scan.push_back({round[place], *values[place]});
+    }
+    const auto retest = [&](const Round& round) {
+      if (retest_rounds_left > 0) --retest_rounds_left;
+      return measure(round);
+    };
+    return localise(fabric, scan, limits, {retest, [&] { return retest_rounds_left > 0; }});
+  }
+
+  /// Such as "nic 3 on 1". What is not confirmed has a question mark.
+  Strings named() {
+    Strings names;
+    for (const Fault& fault : diagnose().faults) {
+      const std::size_t first = *fault.nodes.begin();
+      const bool is_switch = fault.part == Part::kLeaf || fault.part == Part::kUplinks;
+      const bool everywhere = fault.part == Part::kNode || fault.rails.size() == fabric.rails.size();
+      names.push_back(describe(fault.part, is_switch ? fabric.tree.leaf_of(first) : first, *fault.nodes.rbegin(),
+                               everywhere ? kEveryRail : *fault.rails.begin()) +
+                      (fault.certainty == Certainty::kConfirmed ? "" : "?"));
+    }
+    return names;
+  }
+};
+
+// A path is one that the scan will use: a quick scan cannot see the others.
+Planted random_part(const Fabric& fabric, const Schedule& schedule, std::mt19937_64& random) {
+  const std::size_t node = random() % fabric.tree.nodes();
+  const std::size_t rail = random() % fabric.rails.size();
+  const std::size_t some_rails = random() % 2 == 0 ? rail : kEveryRail;
+  switch (random() % 5) {
+    case 0:
+      return {Part::kNode, node};
+    case 1:
+      return {.part = Part::kNic, .number = node, .rail = rail, .only_sending = random() % 2 == 0};
+    case 2:
+      return {Part::kLeaf, fabric.tree.leaf_of(node), some_rails};
+    case 3:
+      return {Part::kUplinks, fabric.tree.leaf_of(node), some_rails};
+    default:
+      const Round round = schedule.round(random() % schedule.rounds());
+      const Probe& probe = round[random() % round.size()];
+      return {Part::kPath, std::min(probe.from, probe.to), probe.rail, 0.8, std::max(probe.from, probe.to)};
+  }
+}
+
+// No measurement can see a part behind another that is just as slow.
+bool hides(const Planted& outer, const Planted& inner, const SwitchTree& tree) {
+  const auto is_switch = [](const Planted& one) { return one.part == Part::kLeaf || one.part == Part::kUplinks; };
+  // These would be one part.
+  if (is_switch(outer) && outer.part == inner.part && outer.number == inner.number) return true;
+  if (outer.rail != kEveryRail && inner.rail != kEveryRail && outer.rail != inner.rail) return false;
+  if (inner.part == Part::kPath) {
+    return outer.slows({inner.number, inner.other, inner.rail}, tree) ||
+           outer.slows({inner.other, inner.number, inner.rail}, tree);
+  }
+  if (is_switch(outer) == is_switch(inner)) return outer.part != Part::kPath && outer.number == inner.number;
+  return outer.part == Part::kLeaf && outer.number == tree.leaf_of(inner.number) &&
+         (outer.rail == kEveryRail || inner.rail != kEveryRail);
+}
+
+// Fixed, unless --gtest_shuffle --gtest_repeat=N asks for other fleets.
+unsigned run_seed() {
+  return GTEST_FLAG_GET(shuffle) ? static_cast<unsigned>(testing::UnitTest::GetInstance()->random_seed()) : 1;
+}
+
+TEST(Target, NinetyNinePercentOfSlowPartsAreNamedExactly) {
+  Simulation fleet{.fabric = fabric_of(1024, 8, {32})};
+
+  fleet.random.seed(run_seed());
+  const Schedule schedule(fleet.fabric, ScanKind::kQuick);
+  constexpr int kFleets = 100;
+  int exact_fleets = 0;
+  for (int seed = 0; seed < kFleets; ++seed) {
+    fleet.planted.clear();
+    fleet.retest_rounds_left = 1000;
+    std::multiset<std::string> expected;
+    while (fleet.planted.size() <= static_cast<std::size_t>(seed % 5)) {
+      const Planted part = random_part(fleet.fabric, schedule, fleet.random);
+      const auto overlaps = [&](const Planted& other) {
+        return hides(part, other, fleet.fabric.tree) || hides(other, part, fleet.fabric.tree);
+      };
+      if (std::ranges::any_of(fleet.planted, overlaps)) continue;
+      fleet.planted.push_back(part);
+      expected.insert(describe(part.part, part.number, part.other, part.rail));
+    }
+    const Strings named = fleet.named();
+    if (std::multiset(named.begin(), named.end()) == expected) {
+      ++exact_fleets;
+    } else {
+      fmt::print("planted {}; named {}\n", join({expected.begin(), expected.end()}, ", "), join(named, ", "));
+    }
+  }
+  fmt::print("{} of {} fleets had every part named, and no other\n", exact_fleets, kFleets);
+  EXPECT_GE(100 * exact_fleets, 99 * kFleets);
+}
+
+TEST(Target, HealthyFleetsAreNotAccused) {
+  Simulation fleet{.fabric = fabric_of(1024, 8, {32})};
+  fleet.random.seed(run_seed());
+  int accused = 0;
+  for (int seed = 0; seed < 100; ++seed) {
+    fleet.retest_rounds_left = 1000;
+    if (!fleet.named().empty()) ++accused;
+  }
+  fmt::print("{} of 100 healthy fleets were accused\n", accused);
+  EXPECT_LE(accused, 1);
+}
+
+// The directed pairs of a schedule, which must never use a port twice in a round.
+std::multiset<Probe> probes_of(const Schedule& schedule) {
+  std::multiset<Probe> probes;
+  for (std::size_t index = 0; index < schedule.rounds(); ++index) {
+    std::set<std::pair<std::size_t, std::size_t>> ports;
+    const Round round = schedule.round(index);
+    for (const Probe& probe : round) ports.insert({{probe.from, probe.rail}, {probe.to, probe.rail}});
+    EXPECT_EQ(ports.size(), 2 * round.size());
+    probes.insert(round.begin(), round.end());
+  }
+  return probes;
+}
+
+TEST(Schedule, TheFullScanHasEachDirectedPairOnce) {
+  for (std::size_t nodes = 1; nodes < 20; ++nodes) {
+    const Fabric fabric = fabric_of(nodes, 2);
+    const Schedule schedule(fabric, ScanKind::kFull);
+    const std::multiset<Probe> probes = probes_of(schedule);
+    EXPECT_EQ(probes.size(), 2 * nodes * (nodes - 1));
+    EXPECT_EQ(std::set(probes.begin(), probes.end()).size(), probes.size());
+    EXPECT_LE(schedule.rounds(), 2 * nodes);
+  }
+}
+
+TEST(Schedule, TheQuickScanGivesEachPortSeveralPartnersInFewRounds) {
+  for (const Indices& leaf_sizes : {Indices{}, {1}, {4}, {18}, {7, 32, 1}}) {
+    for (const std::size_t nodes : Indices{3, 5, 7, 9, 33, 100, 257}) {
+      const Fabric fabric = fabric_of(nodes, 1, leaf_sizes);
+      const Schedule schedule(fabric, ScanKind::kQuick);
+      std::vector<std::set<std::size_t>> partners(nodes);
+      std::set<std::size_t> leaves_left;
+      for (const Probe& probe : probes_of(schedule)) {
+        partners[probe.from].insert(probe.to);
+        if (fabric.tree.distance(probe.from, probe.to) > 0) leaves_left.insert(fabric.tree.leaf_of(probe.from));
+      }
+      for (const auto& met : partners) EXPECT_GE(met.size(), fabric.tree.leaves() == 2 ? 1 : 2) << nodes;
+      EXPECT_EQ(leaves_left.size(), fabric.tree.leaves() > 1 ? fabric.tree.leaves() : 0);
+      EXPECT_LE(schedule.rounds(), 2 * (std::log2(nodes) + 8));
+    }
+  }
+  const Fabric large = fabric_of(1024, 8, {32});
+  EXPECT_EQ(Schedule(large, ScanKind::kQuick).rounds(), 20);
+}
+
+TEST(Topology, SlurmsAddressGivesTheSwitches) {
+  EXPECT_THAT(switches_above("n1", "spine.leaf1.n1"), ElementsAre("spine", "leaf1"));
+  EXPECT_THAT(switches_above("n1.dc", "s[0-1]..leaf1.n1.dc"), ElementsAre("s[0-1]", "leaf1"));
+  EXPECT_THAT(switches_above("n1", "n1"), IsEmpty());
+  EXPECT_THAT(switches_above("n1", "spine.leaf1.n11"), IsEmpty());
+}
+
+Strings named(Fabric fabric, std::vector<Planted> planted, ScanKind kind = ScanKind::kQuick) {
+  return Simulation{std::move(fabric), std::move(planted), kind}.named();
+}
+
+TEST(SmallFleets, OneOrTwoSlowNodesAreNamed) {
+  for (std::size_t nodes = 3; nodes < 12; ++nodes) {
+    for (const Indices& leaf_sizes : {Indices{}, {1}, {2}, {3}}) {
+      for (std::size_t node = 0; node < nodes; ++node) {
+        EXPECT_THAT(named(fabric_of(nodes, 1, leaf_sizes), {{Part::kNode, node, kEveryRail, 0.5}}),
+                    ElementsAre(fmt::format("node {}", node)))
+            << nodes << " nodes, " << testing::PrintToString(leaf_sizes);
+      }
+    }
+  }
+  EXPECT_THAT(named(fabric_of(4, 1), {{Part::kNode, 1}, {Part::kNode, 3, kEveryRail, 0}}),
+              ElementsAre("node 3", "node 1"));
+}
+
+TEST(SmallFleets, TwoNodesCannotTell) {
+  EXPECT_THAT(named(fabric_of(2, 2), {{Part::kNic, 1, 1, 0.5}}), ElementsAre("unknown 0-1 on 1"));
+  EXPECT_THAT(named(fabric_of(2, 2), {{Part::kNic, 1, 1, 0}}), ElementsAre("unknown 0-1 on 1"));
+  EXPECT_THAT(named(fabric_of(2, 1), {{.part = Part::kNode, .speed = 0.5, .only_sending = true}}),
+              ElementsAre("unknown 0-1"));
+}
+
+TEST(Parts, EachKindIsToldApart) {
+  EXPECT_THAT(named(fabric_of(3, 2), {{Part::kPath, 0, 1, 0.5, 2}}), ElementsAre("path 0-2 on 1"));
+  EXPECT_THAT(named(fabric_of(64, 2, {8}), {{Part::kPath, 5, 1, 0.8, 50}}, ScanKind::kFull),
+              ElementsAre("path 5-50 on 1"));
+  EXPECT_THAT(named(fabric_of(16, 2, {8}), {{Part::kLeaf, 1, 0}}), ElementsAre("leaf 1 on 0"));
+  EXPECT_THAT(named(fabric_of(12, 2, {4}), {{Part::kUplinks, 2, 1, 0}}), ElementsAre("uplinks 2 on 1"));
+  EXPECT_THAT(named(fabric_of(16, 4, {8}), {{Part::kRail, 0, 2, 0.5}}), ElementsAre("rail 0 on 2"));
+  EXPECT_THAT(named(fabric_of(16, 4, {8}), {{Part::kRail, 0, 2, 0}}), ElementsAre("rail 0 on 2"));
+  EXPECT_THAT(named(fabric_of(64, 2, {8}), {{Part::kLeaf, 1, 0}, {Part::kNic, 9, 0, 0}}),
+              ElementsAre("nic 9 on 0", "leaf 1 on 0"));
+}
+
+TEST(Parts, ASlightLossOfSpeedIsNotConfirmed) {
+  EXPECT_THAT((Simulation{.fabric = fabric_of(8, 2), .planted = {{Part::kNic, 2, 1, 0.88}}, .noise = 0.002}.named()),
+              ElementsAre("nic 2 on 1?"));
+}
+
+TEST(Spine, OversubscriptionIsNoFaultAndHidesNone) {
+  for (const ScanKind kind : {ScanKind::kQuick, ScanKind::kFull}) {
+    for (const Indices& leaf_sizes : {Indices{16}, {16, 4, 4}, {16, 16, 16, 9}}) {
+      for (const bool slurm_knows : {true, false}) {
+        Simulation fleet{.fabric = fabric_of(96, 2, slurm_knows ? leaf_sizes : Indices{}), .kind = kind};
+        fleet.wiring = fabric_of(96, 2, leaf_sizes).tree;
+        fleet.uplinks.assign(fleet.wiring->leaves(), 4);
+        EXPECT_THAT(fleet.named(), IsEmpty());
+        fleet.planted = {{Part::kNic, 5, 1}};
+        fleet.retest_rounds_left = 1000;
+        EXPECT_THAT(fleet.named(), ElementsAre("nic 5 on 1"));
+      }
+    }
+  }
+}
+
+TEST(Spine, ItsShareIsGivenAndALeafWithFewerUplinksStandsOut) {
+  Simulation fleet{.fabric = fabric_of(128, 1, {16}), .uplinks = std::vector<double>(8, 8)};
+  EXPECT_NEAR(fleet.diagnose().spine_share.value_or(0), 0.5, 0.02);
+  fleet.uplinks[3] = 5;
+  EXPECT_THAT(fleet.named(), ElementsAre("uplinks 3?"));
+}
+
+TEST(Retests, StallsOnSharedCoresAccuseNobody) {
+  Simulation fleet{.fabric = fabric_of(4, 1), .limits = Limits::on_shared_cores(), .noise = 0.2, .stall_chance = 0.05};
+  fleet.fabric.rails[0].expected = 0;
+  for (int seed = 0; seed < 300; ++seed) {
+    fleet.retest_rounds_left = 1000;
+    ASSERT_THAT(fleet.named(), IsEmpty());
+  }
+}
+
+TEST(Retests, WhenTimeRunsOutTheWorstIsSettledAndTheRestAreNotPassed) {
+  Simulation fleet{.fabric = fabric_of(64, 1), .retest_rounds_left = 28};
+  for (std::size_t node = 0; node < 64; node += 11) fleet.planted.push_back({Part::kNode, node, kEveryRail, 0.7});
+  fleet.planted.back().speed = 0.1;
+  const Diagnosis diagnosis = fleet.diagnose();
+  EXPECT_EQ(diagnosis.faults.front().part, Part::kNode);
+  EXPECT_THAT(diagnosis.faults.front().nodes, ElementsAre(55));
+  std::set<std::size_t> nodes;
+  for (const Fault& fault : diagnosis.faults) nodes.insert(fault.nodes.begin(), fault.nodes.end());
+  EXPECT_THAT(nodes, UnorderedElementsAre(0, 11, 22, 33, 44, 55));
+  EXPECT_EQ(std::ranges::count(diagnosis.faults, Certainty::kNotRetested, &Fault::certainty), 1);
+}
+
+TEST(Outliers, LossAndDelayFollowTheirNode) {
+  const Fabric fabric = fabric_of(4, 1);
+  std::vector<Reading> delays_s;
+  std::vector<Reading> losses;
+  for (const Probe& probe : probes_of(Schedule(fabric, ScanKind::kFull))) {
+    delays_s.push_back({probe, probe.from == 2 || probe.to == 2 ? 5e-3 : 1e-4});
+    losses.push_back({probe, probe.from == 1 ? 0.05 : (probe.from == 0 && probe.to == 3 ? 0.03 : 0)});
+  }
+  EXPECT_THAT(late_ports(fabric, delays_s), ElementsAre(testing::Field(&LatePort::node, 2)));
+  const Losses found = locate_losses(4, losses);
+  EXPECT_THAT(found.nodes, ElementsAre(testing::Key(1)));
+  EXPECT_THAT(found.pairs, ElementsAre(testing::Field(&Reading::probe, Probe{0, 3, 0})));
+}
+
+}  // namespace
+}  // namespace shakedown::analysis
