@@ -3,6 +3,7 @@ if(NOT TARGET shakedown_mpi)
 endif()
 
 add_subdirectory(harness)
+add_subdirectory(pairs)
 
 # shakedown_benchmark(NAME SOURCES ... [LINKS ...]) makes bin/shakedown-NAME from the folder's benchmark.cpp, and
 # from its other sources the library shakedown_bench_NAME, which tests can link.
@@ -17,3 +18,5 @@ add_subdirectory(gemm)
 add_subdirectory(hpl-mxp)
 add_subdirectory(io)
 add_subdirectory(membw)
+add_subdirectory(rails)
+add_subdirectory(tcp)

@@ -17,7 +17,10 @@ endif()
 set_target_properties(MPI::MPI_CXX PROPERTIES IMPORTED_GLOBAL ON)
 
 shakedown_library(mpi
-  SOURCES communicator.cpp datatypes.cpp handle.cpp mpi_communicator.cpp process_grid.cpp world.cpp
+  SOURCES communicator.cpp datatypes.cpp handle.cpp mpi_communicator.cpp process_grid.cpp scatter.cpp world.cpp
   USES device mpi_common
   LINKS MPI::MPI_CXX)
 set_source_files_properties(datatypes.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+add_subdirectory(tcp)
+add_subdirectory(verbs)

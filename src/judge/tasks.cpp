@@ -109,6 +109,17 @@ std::optional<Finding> problem_with(const run::Run& run, const run::Attempt& att
                                     : "never began" + slurm_says);
 }
 
+// A pair scan's fault that names no part still keeps its nodes from passing, and gives `retest` nodes to take.
+std::optional<Finding> nodes_not_cleared(const Finding& fault) {
+  if (fault.status < Status::kError || !fault.evidence.contains("part") || !fault.evidence.contains("among"))
+    return std::nullopt;
+  return naming(expand_hostlist(text_field(fault.evidence, "among")),
+                {.check = "fault-not-located",
+                 .reason = fmt::format("{} found a fault among these nodes, and could not tell where it is.",
+                                       text_field(fault.evidence, "test")),
+                 .simulated = fault.simulated});
+}
+
 }  // namespace
 
 Findings check_tasks(const Evidence& evidence) {
@@ -134,7 +145,8 @@ Findings check_tasks(const Evidence& evidence) {
       }
       finding.status = for_test(evidence.run.plan.test(attempt.test), finding.status);
       finding.evidence.insert({{"test", attempt.test}, {"job_id", attempt.job_id}});
-      findings.push_back(std::move(finding));
+      findings.push_back(finding);
+      if (const auto unlocated = nodes_not_cleared(finding)) findings.push_back(*unlocated);
     }
   }
   return findings;

@@ -24,6 +24,8 @@ std::optional<double> read_rate_bits_per_s(const Path& file) {
 std::vector<RdmaGid> read_gids(const Path& port) {
   std::vector<RdmaGid> gids;
   for (const std::string& slot : names_in(port / "gids")) {
+    // Verbs has 8 bits for the index, though Soft-RoCE lists 1,024 slots.
+    if (parse_integer(slot) > 255) break;
     const std::string address = read_attribute(port / "gids" / slot);
     // An unused slot is all zeros, but on InfiniBand it keeps the subnet's prefix.
     const std::string_view digits = std::string_view(address).substr(address.starts_with("fe80") ? 4 : 0);

@@ -50,6 +50,9 @@ Assessment assess(const Attempt& attempt, int ranks_per_node) {
     NodeSet& nodes = result.status == Status::kError ? in_error : (is_unanswered ? skipped : valued);
     nodes.insert(result.nodes.begin(), result.nodes.end());
     if (result.status == Status::kError && result.nodes.size() == 1) assessment.suspects.insert(result.nodes.front());
+    // Such as RDMA on a node that has no GPUs and no fabric: nothing is owed there.
+    if (result.status == Status::kSkip && result.context.contains("not_applicable"))
+      valued.insert(result.nodes.begin(), result.nodes.end());
   }
   bool hung = false;
   for (const Finding& finding : attempt.records.findings) {

@@ -9,7 +9,7 @@ load helpers
   wait_for_verdict accepted
   grep -q "Verdict: ACCEPTED" status.out
   grep -q "<h1>accepted</h1>" "$RUN/report.html"
-  [[ $(report '[.results[].benchmark] | ["collectives", "gemm", "hpl-mxp", "io", "membw"] - .') == '[]' ]]
+  [[ $(report '[.results[].benchmark] | ["collectives", "gemm", "hpl-mxp", "io", "membw", "rails", "tcp"] - .') == '[]' ]]
   [[ $(measured_by gemm-fp32) == "n1 n2 n3 n4" ]]
   [[ $(report '[.simulated, .accounting, .plan.site.launcher]') == '[false,true,"srun"]' ]]
 

@@ -1,0 +1,53 @@
+#include "bench/pairs/network.hpp"
+
+#include <filesystem>
+#include <map>
+
+#include "core/hostlist.hpp"
+#include "core/process.hpp"
+#include "node/identity.hpp"
+
+namespace shakedown::bench::pairs {
+
+std::vector<Host> gather_hosts(Session& session) {
+  std::error_code ignored;
+  const std::string boot_id = node::boot_id();
+  const std::string mine = join({boot_id.empty() ? this_node_name() : boot_id,
+                                 std::filesystem::read_symlink("/proc/self/ns/net", ignored).string(),
+                                 printable(environment_value("SLURM_TOPOLOGY_ADDR")), "."},
+                                "\n");
+  std::vector<Host> hosts;
+  for (const std::string& text : session.waiting([&] { return session.world().gather(mine); })) {
+    const Strings parts = split(text, '\n');
+    const std::string& name = session.world().node_of_rank().at(hosts.size());
+    hosts.push_back({name, parts.at(0), parts.at(0) + parts.at(1), analysis::switches_above(name, parts.at(2))});
+  }
+  return hosts;
+}
+
+bool share_a_machine(const std::vector<Host>& hosts) {
+  std::map<std::string, std::string> node_by_machine;
+  for (const Host& host : hosts) {
+    if (node_by_machine.emplace(host.machine, host.node).first->second != host.node) return true;
+  }
+  return false;
+}
+
+std::string hostlist_of(const Network& network, const std::set<std::size_t>& nodes) {
+  NodeSet names;
+  for (const std::size_t node : nodes) names.insert(network.nodes[node]);
+  return compress_hostlist(names);
+}
+
+Finding naming(const Strings& names, const std::set<std::size_t>& nodes, Finding finding) {
+  NodeSet named;
+  for (const std::size_t node : nodes) named.insert(names[node]);
+  if (named.size() == 1) {
+    finding.node = *named.begin();
+  } else {
+    finding.nodes.assign(named.begin(), named.end());
+  }
+  return finding;
+}
+
+}  // namespace shakedown::bench::pairs

@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# The cases of scripts/compare-peers for shakedown-tcp and shakedown-rails.
+
+# Tries the client until the server, which was started last, listens.
+once_listening() {
+  local server=$1
+  until "${@:2}" >"$scratch/client" 2>&1; do
+    kill -0 "$server" 2>/dev/null || cannot_run "$2 failed: $(tail -n 3 "$scratch/client")"
+    sleep 0.2
+  done
+  wait "$server"
+  cat "$scratch/client"
+}
+
+ours_tcp() {
+  mpirun --oversubscribe -n 2 "$BUILD_DIR/bin/shakedown-tcp" --pair-time "$seconds" --json </dev/null | value_of bandwidth
+}
+
+# Each end has a core, as our ranks do. The server says when it listens, so the client meets no other program.
+peer_tcp() {
+  local port=$((20000 + RANDOM % 10000)) server
+  iperf3 --server --one-off --bind 127.0.0.1 --port "$port" --forceflush >"$scratch/server" &
+  server=$!
+  until grep -q listening "$scratch/server"; do
+    kill -0 "$server" 2>/dev/null || cannot_run "iperf3 cannot listen on port $port"
+    sleep 0.1
+  done
+  iperf3 --client 127.0.0.1 --port "$port" --time "$seconds" --affinity 0,1 --json | jq -e '.end.sum_received.bits_per_second / 8'
+  wait "$server"
+}
+
+compare_tcp() {
+  have iperf3 || cannot_run "iperf3 is not installed (the Debian and Ubuntu package is iperf3)"
+  scratch=$(mktemp -d)
+  folders+=("$scratch")
+  compare "TCP, one stream on the loopback" GB/s 1e9 tcp
+}
+
+ours_write() {
+  (on_nodes 2 1 --operation write --size 64K --qp 1 --tx-depth 16 --pair-time "$seconds" --timeout 60 </dev/null) |
+    value_of bandwidth
+}
+
+peer_write() {
+  local options=(--CPU-freq --gid-index 1 --size 65536 --tx-depth 16 --duration "$((seconds + 2))" --margin 1 --report_gbits)
+  ib_write_bw --ib-dev rxe_n2r0 "${options[@]}" >"$scratch/server" 2>&1 &
+  once_listening $! ib_write_bw --ib-dev rxe_n1r0 "${options[@]}" 127.0.0.1 | awk '$1 == 65536 { print $5 * 1e6 * $1 }'
+}
+
+# On Soft-RoCE, so this script runs again in a guest. The emulated cores set the pace in one case, and the link in the other.
+compare_rails() {
+  have ib_write_bw || cannot_run "ib_write_bw is not installed (the Debian and Ubuntu package is perftest)"
+  if [[ -z ${GUEST_BOOT-} ]]; then
+    "$SOURCE_DIR/tests/guest/run" --cpus 2 --timeout 1800 "$(realpath "$0")" --runs "$runs" --seconds "$seconds" rails |
+      tail -n +2
+    return
+  fi
+  # shellcheck source=/dev/null
+  source "$SOURCE_DIR/tests/network/soft_roce.bash"
+  scratch=$(mktemp -d)
+  make_fabric 2 1
+  compare "RDMA write 64 KiB, Soft-RoCE" MB/s 1e6 write
+  for port in n1r0 n2r0; do tc qdisc add dev "$port" root netem rate 40mbit; done
+  compare "RDMA write 64 KiB, Soft-RoCE at 40 Mb/s" MB/s 1e6 write
+}

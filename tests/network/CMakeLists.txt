@@ -1,0 +1,20 @@
+if(NOT TARGET shakedown-tcp)
+  return()
+endif()
+
+shakedown_test(network SOURCES network_test.cpp USES bench_rails bench_tcp made_up_run)
+
+if(NOT BATS_PROGRAM)
+  return()
+endif()
+shakedown_bats_test(network_tcp tcp.bats LABELS cluster)
+
+get_target_property(has_verbs shakedown_verbs HAS_VERBS)
+if(has_verbs)
+  add_library(verbs_faults MODULE ../standins/verbs/faults.cpp)
+  shakedown_configure(verbs_faults)
+  target_include_directories(verbs_faults SYSTEM PRIVATE ${VERBS_INCLUDE_DIR})
+  target_link_libraries(verbs_faults PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(verbs_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standins)
+  shakedown_bats_test(network_rails rails.bats LABELS guest)
+endif()

@@ -1,0 +1,74 @@
+#!/usr/bin/env bats
+# shakedown-tcp on real Slurm, and what the suite makes of it. The tests share one sandbox.
+
+load ../sandbox/helpers
+
+SANDBOX=$SOURCE_DIR/scripts/sandbox
+
+setup_file() {
+  WORK=$(realpath "$(mktemp -d)")
+  export WORK
+  chmod 755 "$WORK"
+  "$SANDBOX" up "$WORK/sandbox" --no-accounting --no-plugin >"$WORK/up.out" 3>&-
+}
+
+teardown_file() {
+  "$SANDBOX" down "$WORK/sandbox"
+  rm -rf "$WORK"
+}
+
+setup() { cd "$WORK" || return; }
+
+teardown() {
+  [[ ${BATS_TEST_COMPLETED-}${BATS_TEST_SKIPPED-} ]] || cat out.jsonl shakedown-*.out "run$BATS_TEST_NUMBER/report.json" || true
+  if grep -q namespace up.out; then on_node n3 tc qdisc del dev eth0 root 2>/dev/null || true; fi
+}
+
+in_sandbox() { "$SANDBOX" run "$WORK/sandbox" "$@" 3>&-; }
+
+on_node() { "$SANDBOX" node "$WORK/sandbox" "$1" run "${@:2}" 3>&-; }
+
+tcp() { in_sandbox srun --mpi=pmix -N4 shakedown-tcp --json --pair-time 100ms --timeout 60s "$@" >out.jsonl; }
+
+query() { jq -src "$1" out.jsonl; }
+
+# Runs the smoke profile's two network tests.
+run_suite() {
+  RUN=$WORK/run$BATS_TEST_NUMBER
+  awk -v RS= -v ORS='\n\n' '/^\[pacing\]|benchmark = "(tcp|rails)"/' "$SOURCE_DIR/etc/profiles/smoke.toml" >profile.toml
+  in_sandbox sbatch --wait "$SOURCE_DIR/jobs/full_suite.sbatch" --profile profile.toml --out "$RUN"
+  in_sandbox timeout 800 shakedown status "$RUN" --wait >status.out || true
+}
+
+report() { jq -rc "$1" "$RUN/report.json"; }
+
+@test "every directed pair is measured, and a healthy sandbox names no node" {
+  tcp
+  for metric in bandwidth rtt loss; do
+    [[ $(query "map(select(.metric == \"$metric\") | [.context.from, .context.to]) | [length, (unique | length)]") == "[12,12]" ]]
+  done
+  [[ $(query 'map(select(.metric == "loss") | .value) | max') == 0 ]]
+  [[ $(query 'map(select(.type == "finding" and .status != "skip"))') == "[]" ]]
+}
+
+@test "a large scan lists only its slowest pairs, and every node" {
+  tcp --pair-results 3 --streams 2
+  [[ $(query 'map(.metric // empty) | group_by(.) | map("\(length) \(.[0])") | join(", ")') == "3 bandwidth, 4 node_bandwidth" ]]
+}
+
+@test "a missing interface is an error that says what there is" {
+  run -3 tcp --interface nothing0
+  [[ $(query 'map(select(.status == "error") | .nodes[]) | sort | join(" ")') == "n1 n2 n3 n4" ]]
+  [[ $(query '.[0].reason') == *"no interface 'nothing0'"*"lo (127.0.0.1)"* ]]
+}
+
+@test "a node slowed with tc is rejected, and no other; the lack of RDMA is only a skip" {
+  grep -q namespace up.out || skip "it needs a network namespace for each node"
+  on_node n3 tc qdisc add dev eth0 root tbf rate 20mbit burst 32k latency 20ms
+  run_suite
+  [[ $(report .verdict) == rejected ]]
+  [[ $(report '[.findings[] | select(.status == "fail" or .status == "error") | [.check, .node, .component, .evidence.direction]]') == \
+    '[["frontend-degrades","n3","nic eth0","send"]]' ]]
+  [[ $(report '[.nodes[] | select(.status != "pass") | .name]') == '["n3"]' ]]
+  [[ $(report '[.results[] | select(.benchmark == "rails") | .status]') == '["skip"]' ]]
+}
