@@ -76,6 +76,8 @@ struct Simulation {
   /// Chances that a reading is a tenth of what it should be.
   double stall_chance = 0;
   std::size_t retest_rounds_left = 1000;
+  /// The planted faults begin after so many rounds.
+  int healthy_rounds = 0;
   std::mt19937_64 random{1};
 
   std::vector<std::optional<double>> measure(const Round& round) {
@@ -96,7 +98,7 @@ struct Simulation {
     for (const Probe& probe : round) {
       double speed = 1;
       for (const Planted& part : planted) {
-        if (part.slows(probe, tree)) speed = std::min(speed, part.speed);
+        if (healthy_rounds <= 0 && part.slows(probe, tree)) speed = std::min(speed, part.speed);
       }
       if (is_crowded(probe)) {
         for (const std::size_t node : {probe.from, probe.to})
@@ -105,6 +107,7 @@ struct Simulation {
       if (stall_chance > 0 && std::bernoulli_distribution(stall_chance)(random)) speed /= 10;
       values.emplace_back(speed * scatter(random));
     }
+    --healthy_rounds;
     return values;
   }
 
@@ -308,6 +311,15 @@ TEST(Parts, EachKindIsToldApart) {
   EXPECT_THAT(named(fabric_of(16, 4, {8}), {{Part::kRail, 0, 2, 0}}), ElementsAre("rail 0 on 2"));
   EXPECT_THAT(named(fabric_of(64, 2, {8}), {{Part::kLeaf, 1, 0}, {Part::kNic, 9, 0, 0}}),
               ElementsAre("nic 9 on 0", "leaf 1 on 0"));
+}
+
+TEST(Parts, APortThatDiesDuringTheScanIsNotTakenForAPath) {
+  for (const std::size_t nodes : Indices{3, 4, 8}) {
+    for (int rounds = 1; rounds < 5; ++rounds) {
+      Simulation fleet{.fabric = fabric_of(nodes, 2), .planted = {{Part::kNic, 1, 1, 0}}, .healthy_rounds = rounds};
+      EXPECT_THAT(fleet.named(), ElementsAre("nic 1 on 1")) << nodes << " nodes, after " << rounds;
+    }
+  }
 }
 
 TEST(Parts, ASlightLossOfSpeedIsNotConfirmed) {

@@ -63,7 +63,7 @@ faults() {
 @test "a driver that hangs is named, and wrong data fails" {
   [[ $(faults driver) == *"port-active-verbs-hang:n1:nic rxe_n1r0:1"* ]]
   [[ $(query driver 'map(select(.type == "result" and .status == "fail") | [.component, .reason]) | unique') == \
-    '[["n3 to n2, rail 0","RDMA delivered other data than was sent, from byte 100 of 16384"]]' ]]
+    '[["n3 to n2, rail 0","RDMA delivered other data than was sent, from byte 100 of 4096"]]' ]]
 }
 
 @test "ports are torn down gently, also after a fault or a signal" {

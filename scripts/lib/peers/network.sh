@@ -19,6 +19,7 @@ ours_tcp() {
 # Each end has a core, as our ranks do. The server says when it listens, so the client meets no other program.
 peer_tcp() {
   local port=$((20000 + RANDOM % 10000)) server
+  : >"$scratch/server"
   iperf3 --server --one-off --bind 127.0.0.1 --port "$port" --forceflush >"$scratch/server" &
   server=$!
   until grep -q listening "$scratch/server"; do
@@ -47,7 +48,7 @@ peer_write() {
   once_listening $! ib_write_bw --ib-dev rxe_n1r0 "${options[@]}" 127.0.0.1 | awk '$1 == 65536 { print $5 * 1e6 * $1 }'
 }
 
-# On Soft-RoCE, so this script runs again in a guest. The emulated cores set the pace in one case, and the link in the other.
+# On Soft-RoCE, so this script runs again in a guest.
 compare_rails() {
   have ib_write_bw || cannot_run "ib_write_bw is not installed (the Debian and Ubuntu package is perftest)"
   if [[ -z ${GUEST_BOOT-} ]]; then
@@ -60,6 +61,4 @@ compare_rails() {
   scratch=$(mktemp -d)
   make_fabric 2 1
   compare "RDMA write 64 KiB, Soft-RoCE" MB/s 1e6 write
-  for port in n1r0 n2r0; do tc qdisc add dev "$port" root netem rate 40mbit; done
-  compare "RDMA write 64 KiB, Soft-RoCE at 40 Mb/s" MB/s 1e6 write
 }

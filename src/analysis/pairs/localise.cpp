@@ -199,7 +199,6 @@ class Localiser {
         faults_.add(unconfirmed(Part::kUnknown, Certainty::kNotRetested, port, {side.owner}), {});
         explained_ports_.insert(side);
       } else if (port.outcome == Outcome::kCleared) {
-        cleared_ports_.insert(side);
         // When many are like this, it is the network that is crowded.
         const bool is_common = cleared > 2 * fabric_.rails.size() + tree_.nodes() / 8;
         if (is_common || !was_always_slow(tally) || members_[side.rail][tree_.leaf_of(side.owner)].size() == 1)
@@ -279,6 +278,8 @@ class Localiser {
     }
     retest(
         cases, [](const Case& path) { return path.path; }, fabric_, evidence_, limits_, retester_);
+    examine_ends(cases);
+    std::erase_if(cases, [&](const Case& path) { return is_explained(path.path); });
     std::map<Indices, std::set<Indices>> pairs_by_leaves;
     for (const Case& path : cases) {
       if (path.outcome == Outcome::kSlow) pairs_by_leaves[leaves_of(path.path)].insert(nodes_of(path.path));
@@ -298,12 +299,33 @@ class Localiser {
     return unexplained;
   }
 
+  // A port that failed during the scan has done well before, so the ends of a slow path must do so again now.
+  void examine_ends(const Cases& paths) {
+    for (const Case& path : paths) {
+      if (path.outcome != Outcome::kSlow) continue;
+      slow_partners_[sender_of(path.path)].insert(path.path.to);
+      slow_partners_[receiver_of(path.path)].insert(path.path.from);
+    }
+    Cases ends;
+    for (const auto& entry : slow_partners_)
+      ends.push_back({.side = entry.first, .least_reference = evidence_.nearest_level(entry.first.rail)});
+    // Where all its other partners have been slow too, one of those has to do.
+    const auto with_another = [this](const Case& end) {
+      const std::set<std::size_t>& avoided = slow_partners_.at(end.side);
+      const std::optional<Probe> probe = probe_for_port(end, avoided);
+      return probe || avoided.size() == 1 ? probe : probe_for_port(end);
+    };
+    retest(ends, with_another, fabric_, evidence_, limits_, retester_);
+    for (const Case& end : ends) {
+      if (end.outcome == Outcome::kCleared) cleared_ports_.insert(end.side);
+    }
+    std::erase_if(ends, [](const Case& end) { return end.outcome != Outcome::kSlow; });
+    name_ports(ends);
+  }
+
   void name_path(const Case& path, bool between_leaves) {
     const Probe& probe = path.path;
-    const auto is_good = [&](const Side& port) {
-      return evidence_.port(port).has_done_well() || cleared_ports_.contains(port);
-    };
-    const bool ends_are_good = is_good(sender_of(probe)) && is_good(receiver_of(probe));
+    const bool ends_are_good = cleared_ports_.contains(sender_of(probe)) && cleared_ports_.contains(receiver_of(probe));
     Fault fault = fault_of(ends_are_good ? Part::kPath : Part::kUnknown, path, {probe.from, probe.to});
     fault.sending = between_leaves ? tree_.leaf_of(probe.from) < tree_.leaf_of(probe.to) : probe.from < probe.to;
     fault.receiving = !fault.sending;
@@ -350,14 +372,16 @@ class Localiser {
     return port.sends ? Probe{port.owner, partner, port.rail} : Probe{partner, port.owner, port.rail};
   }
 
-  [[nodiscard]] std::optional<Probe> probe_for_port(const Case& port) const {
+  [[nodiscard]] std::optional<Probe> probe_for_port(const Case& port, const std::set<std::size_t>& avoided = {}) const {
     const Side facing{tree_.leaf_of(port.side.owner), port.side.rail, !port.side.sends};
     // In a small fleet with several faults, even the healthy ports are slow with most partners.
     for (const bool suspects_too : {false, true}) {
       Indices partners = good_ports(facing, suspects_too);
-      std::erase(partners, port.side.owner);
+      const auto is_unfit = [&](std::size_t node) { return node == port.side.owner || avoided.contains(node); };
+      std::erase_if(partners, is_unfit);
       if (partners.size() < 2)
         std::ranges::copy(good_ports_outside(facing, suspects_too), std::back_inserter(partners));
+      std::erase_if(partners, is_unfit);
       if (!partners.empty()) return between(port.side, pick(partners, port));
     }
     return std::nullopt;
@@ -429,6 +453,8 @@ class Localiser {
   /// With the share of the healthy level that each reaches.
   std::map<Side, double> slow_leaves_;
   std::set<Side> explained_ports_;
+  /// The ends of slow paths: with whom each is slow, and those that are normal with others.
+  std::map<Side, std::set<std::size_t>> slow_partners_;
   std::set<Side> cleared_ports_;
   std::set<Side> explained_uplinks_;
 };
