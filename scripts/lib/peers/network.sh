@@ -34,7 +34,16 @@ compare_tcp() {
   have iperf3 || cannot_run "iperf3 is not installed (the Debian and Ubuntu package is iperf3)"
   scratch=$(mktemp -d)
   folders+=("$scratch")
+  if [[ ${SHAPED_LOOPBACK-} ]]; then
+    compare "TCP, one stream at 2 Gb/s" MB/s 1e6 tcp
+    return
+  fi
   compare "TCP, one stream on the loopback" GB/s 1e9 tcp
+  # There the cores set the pace. Here, in a network namespace of its own, a link does, as between nodes.
+  # shellcheck disable=SC2016 # expanded there
+  SHAPED_LOOPBACK=1 unshare --net --map-root-user sh -ec 'ip link set lo up mtu 9000
+    tc qdisc add dev lo root tbf rate 2gbit burst 1m latency 10ms
+    exec "$@"' sh "$0" --runs "$runs" --seconds "$seconds" tcp | tail -n +2
 }
 
 ours_write() {
