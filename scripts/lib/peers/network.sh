@@ -35,14 +35,14 @@ compare_tcp() {
   scratch=$(mktemp -d)
   folders+=("$scratch")
   if [[ ${SHAPED_LOOPBACK-} ]]; then
-    compare "TCP, one stream at 2 Gb/s" MB/s 1e6 tcp
+    compare "TCP, one stream at 500 Mb/s" MB/s 1e6 tcp
     return
   fi
   compare "TCP, one stream on the loopback" GB/s 1e9 tcp
   # There the cores set the pace. Here, in a network namespace of its own, a link does, as between nodes.
   # shellcheck disable=SC2016 # expanded there
   SHAPED_LOOPBACK=1 unshare --net --map-root-user sh -ec 'ip link set lo up mtu 9000
-    tc qdisc add dev lo root tbf rate 2gbit burst 1m latency 10ms
+    tc qdisc add dev lo root tbf rate 500mbit burst 256k latency 10ms
     exec "$@"' sh "$0" --runs "$runs" --seconds "$seconds" tcp | tail -n +2
 }
 
@@ -70,4 +70,6 @@ compare_rails() {
   scratch=$(mktemp -d)
   make_fabric 2 1
   compare "RDMA write 64 KiB, Soft-RoCE" MB/s 1e6 write
+  tc qdisc add dev n1r0 root netem rate 8mbit
+  compare "RDMA write 64 KiB, Soft-RoCE at 8 Mb/s" MB/s 1e6 write
 }
