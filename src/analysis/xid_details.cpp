@@ -68,7 +68,9 @@ std::vector<std::uint32_t> hex_words(std::string_view text) {
 }  // namespace
 
 std::optional<int> cited_xid(std::string_view text) {
-  return number_after_last<int>(text, "caused by previous Xid ", 10);
+  constexpr std::string_view kMarker = "caused by previous Xid ";
+  // Most lines of a flood cite nothing, and a search from the front is the faster way to learn that.
+  return contains(text, kMarker) ? number_after_last<int>(text, kMarker, 10) : std::nullopt;
 }
 
 std::string_view nvlink_error_class(std::string_view text) {

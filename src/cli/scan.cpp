@@ -11,6 +11,8 @@
 namespace shakedown::cli {
 namespace {
 
+constexpr int kPipeBytes = 1 << 20;
+
 FileDescriptor open_log(const std::string& path) {
   if (path == "-") {
     if (::isatty(STDIN_FILENO) != 0)
@@ -30,6 +32,9 @@ int scan(const Options& options) {
   const std::string name = path == "-" ? "standard input" : path;
   const FileDescriptor file = open_log(path);
   const FileDescriptor out(::dup(STDOUT_FILENO));
+  // A pipe's usual 64 KiB would make us wait for its reader at each block. Anything else refuses this, which is
+  // harmless.
+  ::fcntl(out.get(), F_SETPIPE_SZ, kPipeBytes);
   const bool json = options.given("json");
   const analysis::EventRules rules = event_rules(options);
   report::ScanSummary summary;

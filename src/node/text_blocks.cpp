@@ -21,7 +21,8 @@ using std::literals::string_view_literals::operator""sv;
 
 // Small enough to stay in the processor's cache between the read and the search.
 constexpr std::size_t kBlockBytes = std::size_t{128} << 10;
-constexpr std::size_t kMagicBytes = 8;
+constexpr std::size_t kMagicBytes = 16;
+constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
 
 struct Packing {
   std::string_view magic;
@@ -92,10 +93,10 @@ class Decoder {
   unsigned half_ = 0;
 };
 
-// Removes each "ESC [ 1;31 m", and grep's "ESC [ K", in place.
-std::string_view without_colours(std::span<char> lines) {
+// Removes a terminal's "ESC [ 1;31 m" and "ESC [ K", and makes a web page's no-break spaces plain, in place.
+std::string_view tidied(std::span<char> lines) {
   const std::string_view text(lines.data(), lines.size());
-  std::size_t size = text.find('\x1b');
+  std::size_t size = std::min(text.find('\x1b'), text.find(kNoBreakSpace));
   if (size == std::string_view::npos) return text;
   for (std::size_t at = size; at < text.size(); ++at) {
     if (text.substr(at).starts_with("\x1b[")) {
@@ -105,7 +106,9 @@ std::string_view without_colours(std::span<char> lines) {
         continue;
       }
     }
-    lines[size++] = text[at];
+    const bool is_space = text.substr(at).starts_with(kNoBreakSpace);
+    lines[size++] = is_space ? ' ' : text[at];
+    if (is_space) ++at;
   }
   return text.substr(0, size);
 }
@@ -138,17 +141,22 @@ void read_text_blocks(const FileDescriptor& file, const std::string& name,
     got -= 3;
     std::memmove(buffer.data(), buffer.data() + 3, got);
   }
+  // The journal's export form states the sizes of some fields, so every byte must stay.
+  const bool is_exact = std::string_view(buffer.data(), got).starts_with("__CURSOR=");
+  const auto give = [&](std::size_t size) {
+    visit(is_exact ? std::string_view(buffer.data(), size) : tidied(buffer.first(size)));
+  };
   std::size_t held = 0;
   for (; got > 0; got = read_some(file, name, buffer.subspan(held, kBlockBytes), 1)) {
     const std::size_t size = held + decoder.decode(buffer.subspan(held, got));
     const std::size_t newline = std::string_view(buffer.data() + held, size - held).rfind('\n');
     const std::size_t whole = newline == std::string_view::npos ? 0 : held + newline + 1;
-    if (whole > 0) visit(without_colours(buffer.first(whole)));
+    if (whole > 0) give(whole);
     held = std::min(size - whole, kBlockBytes);
     std::memmove(buffer.data(), buffer.data() + whole, held);
   }
   buffer[held] = '\n';
-  if (held > 0) visit(without_colours(buffer.first(held + 1)));
+  if (held > 0) give(held + 1);
 }
 
 }  // namespace shakedown::node

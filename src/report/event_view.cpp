@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstring>
+#include <utility>
 
 #include "core/hostlist.hpp"
 #include "core/json.hpp"
@@ -25,34 +27,74 @@ std::string_view cause_words(Cause cause) {
   return kWords.at(static_cast<std::size_t>(cause));
 }
 
-// A flood has millions of events, so their lines are put together by hand.
-void append_text(std::string& out, std::string_view key, std::string_view text) {
-  if (text.empty()) return;
-  unsigned char special = 0;
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    special |= static_cast<unsigned char>((byte < ' ' ? 1 : 0) | (byte > '~' ? 1 : 0) | (byte == '"' ? 1 : 0) |
-                                          (byte == '\\' ? 1 : 0));
+// Whether JSON can hold the text as it is. It tests 8 bytes at a time.
+bool is_plain(std::string_view text) {
+  constexpr std::uint64_t kOnes = 0x0101010101010101;
+  std::uint64_t special = 0;
+  const auto test = [&](std::uint64_t word) {
+    special |= word | (word - kOnes * ' ') | ((word ^ kOnes * '"') - kOnes) | ((word ^ kOnes * '\\') - kOnes);
+  };
+  std::uint64_t word = 0;
+  if (text.size() < sizeof(word)) {
+    for (const char letter : text) test(kOnes * static_cast<unsigned char>(letter));
   }
-  out += key;
-  if (special != 0) {
-    out += dump_json(text);
-  } else {
-    out.append(1, '"').append(text).push_back('"');
+  for (std::size_t at = 0; text.size() >= sizeof(word) && at < text.size(); at += sizeof(word)) {
+    std::memcpy(&word, text.data() + std::min(at, text.size() - sizeof(word)), sizeof(word));
+    test(word);
   }
+  return (special & kOnes * 0x80) == 0;
 }
 
-template <typename Number>
-void append_number(std::string& out, std::string_view key, Number number) {
-  std::array<char, 24> digits{};
-  out.append(key).append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
-}
+// A flood has millions of events, so their lines are put together by hand, in a buffer that is appended in one go.
+class JsonLine {
+ public:
+  explicit JsonLine(std::string& out) : out_(out) {}  // NOLINT(*-member-init): only what was written is read.
+
+  void raw(std::string_view text) {
+    if (text.size() > buffer_.size() - size_) {
+      flush();
+      out_ += text;
+    } else {
+      std::memcpy(buffer_.data() + size_, text.data(), text.size());
+      size_ += text.size();
+    }
+  }
+
+  void text(std::string_view key, std::string_view value) {
+    if (value.empty()) return;
+    raw(key);
+    if (!is_plain(value)) return raw(dump_json(value));
+    raw("\"");
+    raw(value);
+    raw("\"");
+  }
+
+  void number(std::string_view key, std::int64_t value) {
+    std::array<char, 24> digits{};
+    raw(key);
+    raw({digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr});
+  }
+
+  void flush() { out_.append(buffer_.data(), std::exchange(size_, 0)); }
+
+ private:
+  std::string& out_;
+  std::array<char, 1024> buffer_;
+  std::size_t size_ = 0;
+};
 
 // "xid.79" is Xid 79.
 std::optional<KernelEvent> coded_event(const std::string& key) {
   const Strings parts = split(key, '.');
   const auto code = parts.size() < 2 ? std::nullopt : parse_integer(parts[1]);
   return code ? std::optional(KernelEvent{.kind = parts[0], .code = static_cast<int>(*code)}) : std::nullopt;
+}
+
+// It only groups other rules, as a kind or an NVLink unit does, and no event gets it.
+bool is_group(const Rule& rule, const std::vector<Rule>& rules) {
+  const bool is_unit =
+      std::ranges::count(rule.key, '.') == 2 && &rule != &rules.back() && (&rule)[1].key.starts_with(rule.key + ".");
+  return rule.meaning.empty() || (is_unit && &rule != rules.data());
 }
 
 std::string action_text(const Rule& rule) {
@@ -65,20 +107,22 @@ std::string action_text(const Rule& rule) {
 
 void append_event_json(std::string& out, const ScannedEvent& scanned) {
   const KernelEvent& event = scanned.event;
-  append_number(out, R"({"type":"event","schema":)", kSchema);
-  out.append(R"(,"kind":")").append(event.kind).push_back('"');
-  if (event.code) append_number(out, R"(,"code":)", *event.code);
-  if (!event.pci.empty()) out.append(R"(,"pci":")").append(event.pci).push_back('"');
-  if (event.pid) append_number(out, R"(,"pid":)", *event.pid);
-  append_number(out, R"(,"line":)", scanned.line);
-  append_text(out, R"(,"node":)", scanned.node);
-  append_text(out, R"(,"time":)", scanned.time);
-  out.append(R"(,"rule":")").append(scanned.rule.key);
-  out.append(R"(","action":")").append(to_string(scanned.rule.action));
-  out.append(R"(","cause":")").append(to_string(scanned.rule.cause));
-  out.append(event.injected ? std::string_view(R"(","injected":true)") : std::string_view(R"(","injected":false)"));
-  append_text(out, R"(,"text":)", event.text);
-  out.append("}\n");
+  JsonLine line(out);
+  line.number(R"({"type":"event","schema":)", kSchema);
+  line.text(R"(,"kind":)", event.kind);
+  if (event.code) line.number(R"(,"code":)", *event.code);
+  line.text(R"(,"pci":)", event.pci);
+  if (event.pid) line.number(R"(,"pid":)", *event.pid);
+  line.number(R"(,"line":)", static_cast<std::int64_t>(scanned.line));
+  line.text(R"(,"node":)", scanned.node);
+  line.text(R"(,"time":)", scanned.time);
+  line.text(R"(,"rule":)", scanned.rule.key);
+  line.text(R"(,"action":)", to_string(scanned.rule.action));
+  line.text(R"(,"cause":)", to_string(scanned.rule.cause));
+  line.raw(event.injected ? std::string_view(R"(,"injected":true)") : std::string_view(R"(,"injected":false)"));
+  line.text(R"(,"text":)", event.text);
+  line.raw("}\n");
+  line.flush();
 }
 
 void ScanSummary::add(const ScannedEvent& scanned) {
@@ -152,8 +196,7 @@ std::string rules_text(const std::string& key, const std::vector<Rule>& rules) {
   std::vector<Strings> table = {{"RULE", "ACTION", "CAUSE", "MEANING"}};
   const bool is_one = contains(key, ".");
   for (const Rule& rule : rules) {
-    // An entry without a meaning only groups others.
-    if (rule.meaning.empty() || (is_one && &rule == rules.data())) continue;
+    if (is_group(rule, rules) || (is_one && &rule == rules.data())) continue;
     table.push_back({rule.key, action_text(rule), std::string(to_string(rule.cause)), rule.meaning});
   }
   if (!is_one) return format_table(table);
@@ -172,7 +215,7 @@ std::string rules_text(const std::string& key, const std::vector<Rule>& rules) {
 std::string rules_json(const std::string& key, const std::vector<Rule>& rules) {
   std::string lines;
   for (const Rule& rule : rules) {
-    if (rule.meaning.empty()) continue;
+    if (is_group(rule, rules)) continue;
     Json object = {{"rule", rule.key},
                    {"kind", rule.key.substr(0, rule.key.find('.'))},
                    {"action", to_string(rule.action)},

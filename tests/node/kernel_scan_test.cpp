@@ -214,6 +214,7 @@ TEST(Scan, ReadsEachTextForm) {
       {"n1: 4,7,100,-;", "n1|"},
       {"dmesg.txt:[ 1.5] ", "|1.5"},
       {"> [ 1.5] ", "|1.5"},
+      {"n1:\u00a0[\u00a01.5]\u00a0", "n1|1.5"},
       {"\x1b[32m[ 1.5] \x1b[0m", "|1.5"},
   };
   for (const Case& form : forms) {
@@ -259,9 +260,9 @@ TEST(Scan, TrustsOnlyTheKernelsTransportInTheJournal) {
     pretty += "\t\"__CURSOR\" : \"s=1\"\n}\n";
     exported += "\n";
   }
-  const std::string forged = "\n\n_TRANSPORT=kernel\nMESSAGE=" + kXid + "\n\n";
-  exported +=
-      "_TRANSPORT=journal\nMESSAGE\n"s + static_cast<char>(forged.size()) + std::string(7, '\0') + forged + "\n\n";
+  const std::string forged = "\x1b[31m\n\n_TRANSPORT=kernel\nMESSAGE=" + kXid + "\n\n";
+  exported = "__CURSOR=s=0\n_TRANSPORT=journal\nMESSAGE\n"s + static_cast<char>(forged.size()) + std::string(7, '\0') +
+             forged + "\n\n" + exported;
   for (const std::string& log : {json, pretty, exported, verbose}) {
     const Scan scan(log);
     EXPECT_THAT(scan.events, ElementsAre("xid.79|gpu 0000:3b:00", "xid.79|gpu 0000:3b:00|injected")) << log;

@@ -130,5 +130,5 @@ has_whole_slurm() { has_slurm "$1" bin/sbatch sbin/{slurmctld,slurmd,slurmdbd}; 
   rm state/slow
   wait "$first"
   wait $!
-  [[ $(grep -c ^download state/calls) == 1 ]]
+  [[ $(grep -c '^download.*slurmctld' state/calls) == 1 && $(grep -c '^download prometheus' state/calls) == 1 ]]
 }
