@@ -78,3 +78,18 @@ shakedown() { "$SHAKEDOWN_BUILD_DIR/bin/shakedown" "$@"; }
   run -2 shakedown xid --policy policy.toml
   [[ $output == *"policy.toml:3:"* ]]
 }
+
+@test "metrics prints the guard's file, and tries the notification command" {
+  run -3 shakedown metrics
+  [[ $output == *"metrics.prom: No such file"* ]]
+  run -2 shakedown metrics --listen 9477
+  cat >>shakedown.toml <<END
+[telemetry]
+textfile = "$PWD/guard.prom"
+command = ["/bin/sh", "-c", "echo \$SHAKEDOWN_KIND >'$PWD/heard'"]
+END
+  echo "shakedown_drain_needed 0" >guard.prom
+  [[ $(shakedown metrics) == "shakedown_drain_needed 0" ]]
+  run -0 shakedown metrics --test-notification
+  [[ $output == "command: delivered" && $(<heard) == test ]]
+}
