@@ -10,6 +10,9 @@ namespace shakedown::judge {
 
 using Findings = std::vector<Finding>;
 
+/// A part this far below another is slow whatever else may be going on.
+inline constexpr double kGrossRatio = 1.0 / 3;
+
 struct Evidence {
   const run::Run& run;
   const Thresholds& thresholds;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "core/units.hpp"
 #include "judge/figures.hpp"
 #include "judge/links.hpp"
 
@@ -16,8 +15,6 @@ constexpr double kFarBelowRatio = 0.85;
 constexpr const char* kFarAdvice =
     "Let each rank use the cores and memory near its GPU (srun's --cpu-bind, --mem-bind and --gpu-bind), and check "
     "that this NUMA node has free memory. In a virtual machine, ask the provider to pass the true topology through.";
-
-std::string speed(double bytes_per_s) { return format_quantity(bytes_per_s, "B/s"); }
 
 struct Link {
   Point* point = nullptr;

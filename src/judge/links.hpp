@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/units.hpp"
 #include "judge/checks.hpp"
 
 // What host_links.cpp and peer_links.cpp share.
@@ -29,6 +30,8 @@ Findings check_peer_links(const Evidence& evidence, const std::vector<StandingRe
 /// The lower median of `sorted` without one element that equals `value`, so that a single fast part accuses no other.
 /// Absent when there is no other.
 std::optional<double> usual_without(const std::vector<double>& sorted, double value);
+
+inline std::string speed(double bytes_per_s) { return format_quantity(bytes_per_s, "B/s"); }
 
 /// A value against two limits, either of which may be absent.
 Status status_below(double value, std::optional<double> warn_below, std::optional<double> fail_below);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "core/units.hpp"
 #include "judge/figures.hpp"
 #include "judge/links.hpp"
 
@@ -20,9 +19,6 @@ constexpr double kPcieWarnBelowRatio = 0.6;
 /// Where this share of the pairs is within kAlikeRatio of the best, every pair is meant to be.
 constexpr double kUniformShare = 0.75;
 constexpr double kAlikeRatio = 0.9;
-constexpr double kGrossRatio = 1.0 / 3;
-
-std::string speed(double bytes_per_s) { return format_quantity(bytes_per_s, "B/s"); }
 
 /// Two GPUs, by their places among their node's.
 using Slots = std::pair<std::size_t, std::size_t>;

@@ -13,7 +13,6 @@
 namespace shakedown::judge {
 namespace {
 
-constexpr double kGrossRatio = 1.0 / 3;
 // Data sheets assume one boost clock, and a card may run a little above it.
 constexpr double kAbovePeakMargin = 1.1;
 constexpr std::size_t kFewestPartsForAFleet = 8;

@@ -15,7 +15,7 @@ constexpr std::size_t kMaxBlocksPerSide = 64;
 constexpr std::size_t kMaxTips = 64;
 constexpr std::size_t kMaxNamed = 3;
 constexpr std::size_t kMaxLabelLetters = 16;
-constexpr double kWidth = 460;
+constexpr double kMapWidth = 460;
 constexpr double kMaxPlotHeight = 340;
 constexpr double kMaxBlockHeight = 20;
 constexpr double kMaxBlockWidth = 64;
@@ -83,7 +83,7 @@ class Grid {
       : rows_{map.rows},
         columns_{map.columns},
         left_(rows_.label_width()),
-        width_(std::min(kMaxBlockWidth, (kWidth - left_ - 8) / static_cast<double>(columns_.blocks))),
+        width_(std::min(kMaxBlockWidth, (kMapWidth - left_ - 8) / static_cast<double>(columns_.blocks))),
         height_(std::min(kMaxBlockHeight, kMaxPlotHeight / static_cast<double>(rows_.blocks))),
         upright_(columns_.label_width() > width_) {
     for (const HeatCell& cell : map.cells) {
@@ -99,7 +99,7 @@ class Grid {
     const std::string place = fmt::format("translate({:.1f} 0) scale({:.3f} {:.3f})", left_, width_, height_);
     return element(
         "svg",
-        {{"viewBox", fmt::format("0 0 {} {:.0f}", kWidth, height)}, {"role", "img"}, {"aria-label", description}},
+        {{"viewBox", fmt::format("0 0 {} {:.0f}", kMapWidth, height)}, {"role", "img"}, {"aria-label", description}},
         element("g", {{"transform", place}}, blocks() + gaps() + tips()) + labels());
   }
 

@@ -20,7 +20,6 @@
 namespace shakedown::standin {
 namespace {
 
-constexpr double kLaunchS = 10e-6;
 constexpr double kCopyBytesPerS = 4e9;
 constexpr double kReadBytesPerS = 2 * kCopyBytesPerS;
 constexpr double kPcieBytesPerS = 0.5e9;

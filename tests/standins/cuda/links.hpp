@@ -10,6 +10,9 @@
 // How simulated GPUs reach memory: their own, the host's two NUMA nodes, and each other's.
 namespace shakedown::standin {
 
+/// What a kernel, or a copy within a GPU, takes beyond its work.
+inline constexpr double kLaunchS = 10e-6;
+
 bool has_nvswitch();
 bool have_direct_path(const SimulatedGpu& one, const SimulatedGpu& other);
 

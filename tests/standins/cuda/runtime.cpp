@@ -19,7 +19,6 @@ struct CUevent_st {
 namespace shakedown::standin {
 namespace {
 
-constexpr double kLaunchS = 10e-6;
 constexpr double kIndicesPerS = 1e9;
 
 cudaError_t status_for(const Refusal& refusal) {
