@@ -10,4 +10,8 @@ shakedown_library(analysis
 
 shakedown_library(model SOURCES model.cpp USES core)
 
+shakedown_library(collective_analysis
+  SOURCES curve_comparison.cpp curve_reading.cpp curves.cpp nccl_log.cpp
+  USES core)
+
 add_subdirectory(pairs)
