@@ -1,1 +1,3 @@
 shakedown_library(collector SOURCES collect.cpp USES core run slurm)
+
+add_subdirectory(import)
