@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/error.hpp"
 #include "core/statistics.hpp"
 
@@ -10,6 +12,8 @@ namespace {
 
 constexpr std::size_t kMostSizes = 10'000;
 constexpr std::uint64_t kChunkUnitBytes = 16;
+
+bool is_chunked(Kind kind) { return std::ranges::find(kCollectives, kind, &Collective::kind)->is_chunked; }
 
 }  // namespace
 
@@ -29,11 +33,14 @@ std::vector<std::uint64_t> sizes_of(const Sweep& sweep) {
 
 std::uint64_t rounded_bytes(Kind kind, std::uint64_t asked_bytes, std::uint64_t element_bytes, int ranks) {
   const std::uint64_t unit_bytes =
-      kind == Kind::kAllReduce ? element_bytes : kChunkUnitBytes * static_cast<std::uint64_t>(ranks);
+      is_chunked(kind) ? kChunkUnitBytes * static_cast<std::uint64_t>(ranks) : element_bytes;
   return asked_bytes / unit_bytes * unit_bytes;
 }
 
-double bus_factor(Kind kind, int ranks) { return (kind == Kind::kAllReduce ? 2.0 : 1.0) * (ranks - 1) / ranks; }
+double bus_factor(Kind kind, int ranks) {
+  if (kind == Kind::kAllReduce) return 2.0 * (ranks - 1) / ranks;
+  return is_chunked(kind) ? (ranks - 1.0) / ranks : 1;
+}
 
 double combine(OverRanks rule, const std::vector<double>& time_of_rank_s) {
   const Spread times = spread_of(time_of_rank_s);

@@ -8,18 +8,26 @@
 // The conventions of nccl-tests, so that figures can be compared with its own.
 namespace shakedown::bench::collectives {
 
-enum class Kind : std::uint8_t { kAllReduce, kAllGather, kReduceScatter, kAllToAll };
+enum class Kind : std::uint8_t { kAllReduce, kAllGather, kReduceScatter, kAllToAll, kBroadcast, kReduce, kSendReceive };
 
 struct Collective {
   std::string_view name;
   Kind kind;
-  bool reduces;
+  bool reduces = false;
+  bool has_root = false;
+  /// Its buffer is a chunk for each rank.
+  bool is_chunked = false;
 };
 
-inline constexpr std::array<Collective, 4> kCollectives{{{"all_reduce", Kind::kAllReduce, true},
-                                                         {"all_gather", Kind::kAllGather, false},
-                                                         {"reduce_scatter", Kind::kReduceScatter, true},
-                                                         {"alltoall", Kind::kAllToAll, false}}};
+inline constexpr std::array<Collective, 7> kCollectives{{
+    {.name = "all_reduce", .kind = Kind::kAllReduce, .reduces = true},
+    {.name = "all_gather", .kind = Kind::kAllGather, .is_chunked = true},
+    {.name = "reduce_scatter", .kind = Kind::kReduceScatter, .reduces = true, .is_chunked = true},
+    {.name = "alltoall", .kind = Kind::kAllToAll, .is_chunked = true},
+    {.name = "broadcast", .kind = Kind::kBroadcast, .has_root = true},
+    {.name = "reduce", .kind = Kind::kReduce, .reduces = true, .has_root = true},
+    {.name = "sendrecv", .kind = Kind::kSendReceive},
+}};
 
 struct Sweep {
   std::uint64_t first_bytes = 0;

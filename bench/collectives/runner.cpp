@@ -1,9 +1,10 @@
 #include "bench/collectives/runner.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstddef>
 
 #include "core/time.hpp"
-#include "device/inspect.hpp"
 
 namespace shakedown::bench::collectives {
 namespace {
@@ -12,10 +13,20 @@ using device::DataType;
 using device::Pattern;
 using device::Span;
 
-constexpr std::int64_t kMostTurns = 4096;
+constexpr std::uint64_t kMostSlots = 4096;
+constexpr std::uint64_t kSlotAlignmentBytes = 64;
+/// nccl-tests moves through its buffers to defeat a GPU's cache. MPI benchmarks stay in one place, so on a CPU the
+/// slots keep within a core's own cache.
+constexpr std::uint64_t kCpuWindowBytes = std::uint64_t{128} << 10;
+constexpr double kGpuWindowShare = 0.1;
 
-std::int64_t elements_in(std::uint64_t bytes, DataType type) {
-  return static_cast<std::int64_t>(bytes) / element_bytes(type);
+std::uint64_t stride_for(std::uint64_t bytes) {
+  return (bytes + kSlotAlignmentBytes - 1) / kSlotAlignmentBytes * kSlotAlignmentBytes;
+}
+
+/// One for each operation, and one for the untimed operation before them.
+std::uint64_t slots_wanted(const Settings& settings) {
+  return std::min(static_cast<std::uint64_t>(settings.iterations) + 1, kMostSlots);
 }
 
 /// Leaves any value of a pattern as it is.
@@ -28,140 +39,227 @@ double neutral_value(mpi::Reduction reduction, DataType type) {
 
 }  // namespace
 
-Runner::Runner(const Settings& settings, const mpi::Group& group, device::Device& device, Watchdog& watchdog,
-               std::uint64_t largest_bytes)
+std::uint64_t buffer_bytes(const Settings& settings, std::uint64_t largest_bytes, std::uint64_t free_bytes,
+                           bool on_cpu) {
+  const std::uint64_t stride_bytes = stride_for(largest_bytes);
+  const std::uint64_t window_bytes =
+      on_cpu ? kCpuWindowBytes : static_cast<std::uint64_t>(kGpuWindowShare * static_cast<double>(free_bytes));
+  return std::max(stride_bytes, std::min(window_bytes, stride_bytes * slots_wanted(settings)));
+}
+
+Runner::Runner(const Settings& settings, const mpi::Group& group, device::Device& device, HangWatch& watch,
+               std::uint64_t bytes_of_each_buffer)
     : settings_(settings),
       group_(group),
       device_(device),
-      watchdog_(watchdog),
+      watch_(watch),
+      rank_(group.rank()),
+      ranks_(group.size()),
+      on_cpu_(device.info().backend == "cpu"),
       stream_(device.make_stream()),
-      send_(device.allocate(settings.type, elements_in(largest_bytes, settings.type))),
-      receive_(device.allocate(settings.type, send_.span().count)) {
-  // Memory that was never written may have no pages yet, or hold denormals, which a CPU adds slowly.
-  for (const Span span : {send_.span(), receive_.span()}) {
-    device_.launch(device::FillPattern{span, Pattern::of_rank(0, group.rank())}, *stream_);
-  }
+      send_(device.allocate(DataType::kUint8, static_cast<std::int64_t>(bytes_of_each_buffer + kSlotAlignmentBytes))),
+      receive_(device.allocate(DataType::kUint8, static_cast<std::int64_t>(bytes_of_each_buffer))),
+      wrong_count_(device.allocate(DataType::kInt64, 1)) {
+  device_.launch(device::FillConstant{wrong_count_.span(), 0}, *stream_);
   stream_->synchronize();
 }
 
 void Runner::connect() {
-  communicator_ = with_group(settings_, watchdog_, [this] { return mpi::connect(group_, device_); });
+  communicator_ = watch_.with_group([this] { return mpi::connect(group_, device_); });
 }
 
-std::vector<double> Runner::time(const Message& message) {
-  // nccl-tests moves through its buffers to defeat the GPU's cache. MPI benchmarks stay in one place.
-  const std::int64_t room = send_.span().count / elements_in(message.bytes, settings_.type);
-  const std::int64_t count = device_.info().backend == "cpu" ? 1 : std::min({room, settings_.iterations, kMostTurns});
-  std::vector<Operands> turns;
-  for (std::int64_t turn = 0; turn < count; ++turn) turns.push_back(operands(message, turn));
-
-  return with_group(settings_, watchdog_, [&] {
-    const std::int64_t most = most_operations(turns);
-    const std::int64_t iterations = std::min(settings_.iterations, most);
-    run(turns, std::min(settings_.warmup_iterations, most));
-    std::vector<double> times_s;
-    for (std::int64_t repeat = 0; repeat < settings_.repeats; ++repeat) {
-      group_.barrier();
-      run(turns, 1);
-      group_.barrier();
-      const double start_s = monotonic_time_s();
-      run(turns, iterations);
-      const double own_s = (monotonic_time_s() - start_s) / static_cast<double>(iterations);
-      times_s.push_back(combine(settings_.over_ranks, group_.all_gather(own_s)));
-    }
-    return times_s;
-  });
+bool Runner::can_run_in_place(Kind kind) const {
+  return kind != Kind::kSendReceive && (kind != Kind::kAllToAll || communicator_->has_in_place_all_to_all());
 }
 
-std::int64_t Runner::most_operations(const std::vector<Operands>& turns) {
+Measurement Runner::measure(const Message& message) {
+  std::vector<Slot> slots = slots_for(message);
+  for (Slot& slot : slots) {
+    // Memory that was never written may have no pages yet.
+    device_.launch(device::FillConstant{slot.receive, 0}, *stream_);
+    fill(message.what, slot);
+  }
+  stream_->synchronize();
+  const std::int64_t most = most_operations(message.what, slots);
+  watch_.with_group([&] { run(message.what, slots, std::min(settings_.warmup_iterations, most)); });
+
+  const std::int64_t iterations = std::min(settings_.iterations, most);
+  Measurement measurement;
+  for (std::int64_t repeat = 0; repeat < settings_.repeats; ++repeat) {
+    const double own_s = run_batch(message, slots, iterations) / static_cast<double>(iterations);
+    measurement.times_s.push_back(
+        combine(settings_.over_ranks, watch_.with_group([&] { return group_.all_gather(own_s); })));
+  }
+  for (std::int64_t check = 0; check < settings_.check_iterations; ++check) {
+    fill(message.what, slots.front());
+    run_batch(message, Slots(slots).first(1), 1);
+  }
+  measurement.wrong = take_wrong_count();
+  return measurement;
+}
+
+std::vector<Runner::Slot> Runner::slots_for(const Message& message) const {
+  const std::uint64_t stride_bytes = stride_for(message.bytes);
+  const std::uint64_t window_bytes =
+      on_cpu_ ? std::min(kCpuWindowBytes, receive_.span().bytes()) : receive_.span().bytes();
+  const std::uint64_t count = std::clamp<std::uint64_t>(window_bytes / stride_bytes, 1, slots_wanted(settings_));
+  const Kind kind = message.what.collective.kind;
+  std::vector<Slot> slots;
+  for (std::uint64_t index = 0; index < count; ++index) {
+    const auto part_of = [&](const device::Buffer& buffer) {
+      return buffer.span()
+          .slice(static_cast<std::int64_t>(index * stride_bytes), static_cast<std::int64_t>(message.bytes))
+          .as(message.what.type);
+    };
+    Slot& slot = slots.emplace_back(Slot{part_of(message.in_place ? receive_ : send_), part_of(receive_)});
+    const std::int64_t chunk = slot.send.count / ranks_;
+    const std::int64_t chunk_start = message.in_place ? chunk * rank_ : 0;
+    if (kind == Kind::kAllGather) slot.send = slot.send.slice(chunk_start, chunk);
+    if (kind == Kind::kReduceScatter) slot.receive = slot.receive.slice(chunk_start, chunk);
+  }
+  return slots;
+}
+
+std::int64_t Runner::most_operations(const Case& what, Slots slots) {
   const std::int64_t asked = std::max(settings_.iterations, settings_.warmup_iterations);
+  const double operation_s = watch_.with_group([&] {
+    // The first operation of a size may have to open connections.
+    run(what, slots, 1);
+    if (!settings_.batch_limit_s) return 0.0;
+    group_.barrier();
+    const double start_s = monotonic_time_s();
+    run(what, slots, 1);
+    return group_.all_reduce(monotonic_time_s() - start_s, mpi::Reduction::kMax);
+  });
   if (!settings_.batch_limit_s) return asked;
-  // The first operation of a size may have to open connections.
-  run(turns, 1);
-  group_.barrier();
-  const double start_s = monotonic_time_s();
-  run(turns, 1);
-  const double operation_s = group_.all_reduce(monotonic_time_s() - start_s, mpi::Reduction::kMax);
   return static_cast<std::int64_t>(
       std::clamp(*settings_.batch_limit_s / std::max(operation_s, 1e-9), 1.0, static_cast<double>(asked)));
 }
 
-std::int64_t Runner::count_wrong(const Message& message) {
-  const Operands checked = operands(message, 0);
-  std::int64_t wrong = 0;
-  for (std::int64_t check = 0; check < settings_.check_iterations; ++check) {
-    // No answer holds a 0, so an element that never arrives is wrong.
-    device_.launch(device::FillConstant{checked.receive, 0}, *stream_);
-    const Pattern expected = fill(checked, ++checks_made_);
+double Runner::run_batch(const Message& message, Slots slots, std::int64_t operations) {
+  const bool verifies = settings_.check_iterations > 0;
+  const bool has_spare = std::ssize(slots) > operations;
+  const std::int64_t longest =
+      settings_.blocking == Blocking::kUntimedBarrier ? 1 : (verifies ? std::ssize(slots) : operations);
+  double total_s = 0;
+  for (std::int64_t done = 0; done < operations; done += longest) {
+    const std::int64_t stretch = std::min(longest, operations - done);
+    const Slots used = slots.first(static_cast<std::size_t>(std::min(stretch, std::ssize(slots))));
+    if (verifies) prepare(message, used, on_cpu_ && !has_spare);
     stream_->synchronize();
-    with_group(settings_, watchdog_, [&] { run({checked}, 1); });
-    wrong += count_mismatches(device_, checked.receive, expected, *stream_);
+    total_s += watch_.with_group([&] {
+      // As in nccl-tests, an untimed operation wakes the library's threads.
+      if (has_spare) run(message.what, slots.last(1), 1);
+      group_.barrier();
+      const double start_s = monotonic_time_s();
+      run(message.what, used, stretch);
+      return monotonic_time_s() - start_s;
+    });
+    for (const Slot& slot : verifies ? used : Slots()) {
+      if (slot.expected)
+        device_.launch(device::CountMismatches{slot.receive, *slot.expected, wrong_count_.span()}, *stream_);
+    }
   }
-  return wrong;
+  stream_->synchronize();
+  return total_s;
 }
 
-Runner::Operands Runner::operands(const Message& message, std::int64_t turn) const {
-  const std::int64_t count = elements_in(message.bytes, settings_.type);
-  const Span receive = receive_.span().slice(turn * count, count);
-  const Span send = message.in_place ? receive : send_.span().slice(turn * count, count);
-  const std::int64_t chunk = count / group_.size();
-  const std::int64_t chunk_start = message.in_place ? chunk * group_.rank() : 0;
-  if (settings_.collective.kind == Kind::kAllGather) return {send.slice(chunk_start, chunk), receive};
-  if (settings_.collective.kind == Kind::kReduceScatter) return {send, receive.slice(chunk_start, chunk)};
-  return {send, receive};
-}
-
-void Runner::start(const Operands& operands) {
-  switch (settings_.collective.kind) {
-    case Kind::kAllReduce:
-      communicator_->all_reduce(operands.send, operands.receive, settings_.op.reduction, *stream_);
-      break;
-    case Kind::kAllGather:
-      communicator_->all_gather(operands.send, operands.receive, *stream_);
-      break;
-    case Kind::kReduceScatter:
-      communicator_->reduce_scatter(operands.send, operands.receive, settings_.op.reduction, *stream_);
-      break;
-    case Kind::kAllToAll:
-      communicator_->all_to_all(operands.send, operands.receive, *stream_);
-      break;
+// Verifying takes a CPU far longer than communicating, and leaves its caches cold. So does clearing a buffer.
+void Runner::prepare(const Message& message, Slots slots, bool warms_caches) {
+  if (warms_caches) {
+    // With the payloads shifted, these untimed operations leave wrong answers, which serve as well as zeros.
+    std::vector<Slot> decoys(slots.begin(), slots.end());
+    for (Slot& decoy : message.in_place ? Slots() : Slots(decoys))
+      decoy.send.data = static_cast<std::byte*>(decoy.send.data) + kSlotAlignmentBytes;
+    watch_.with_group([&] { run(message.what, decoys, std::ssize(decoys)); });
+    if (!message.in_place) return;
   }
+  for (Slot& slot : slots) reset(message, slot);
 }
 
-void Runner::run(const std::vector<Operands>& turns, std::int64_t operations) {
-  auto turn = turns.begin();
+void Runner::reset(const Message& message, Slot& slot) {
+  // A broadcast in place leaves the root's payload as it was, and reads no other.
+  const bool keeps_payload = !message.in_place || message.what.collective.kind == Kind::kBroadcast;
+  if (message.in_place && keeps_payload && rank_ == message.what.root) return;
+  // No answer holds a 0, so an element that never arrives is wrong.
+  if (slot.expected) device_.launch(device::FillConstant{slot.receive, 0}, *stream_);
+  if (!keeps_payload) fill(message.what, slot);
+}
+
+void Runner::run(const Case& what, Slots slots, std::int64_t operations) {
+  const Blocking blocking = settings_.blocking;
+  auto slot = slots.begin();
   for (std::int64_t operation = 0; operation < operations; ++operation) {
-    start(*turn);
-    if (++turn == turns.end()) turn = turns.begin();
+    start(what, *slot);
+    if (++slot == slots.end()) slot = slots.begin();
+    if (blocking == Blocking::kNone) continue;
+    communicator_->wait(*stream_);
+    if (blocking == Blocking::kWaitAndBarrier) group_.barrier();
   }
   communicator_->wait(*stream_);
 }
 
-Pattern Runner::fill(const Operands& operands, std::uint64_t seed) {
-  const int rank = group_.rank();
-  const Kind kind = settings_.collective.kind;
-  if (!settings_.collective.reduces) {
-    device_.launch(device::FillPattern{operands.send, Pattern::of_rank(seed, rank)}, *stream_);
-    const std::int64_t chunk = operands.receive.count / group_.size();
-    return Pattern::gathered(seed, chunk, kind == Kind::kAllToAll ? rank * chunk : 0);
+void Runner::start(const Case& what, const Slot& slot) {
+  switch (what.collective.kind) {
+    case Kind::kAllReduce:
+      return communicator_->all_reduce(slot.send, slot.receive, what.op.reduction, *stream_);
+    case Kind::kAllGather:
+      return communicator_->all_gather(slot.send, slot.receive, *stream_);
+    case Kind::kReduceScatter:
+      return communicator_->reduce_scatter(slot.send, slot.receive, what.op.reduction, *stream_);
+    case Kind::kAllToAll:
+      return communicator_->all_to_all(slot.send, slot.receive, *stream_);
+    case Kind::kBroadcast:
+      return communicator_->broadcast(slot.send, slot.receive, what.root, *stream_);
+    case Kind::kReduce:
+      return communicator_->reduce(slot.send, slot.receive, what.op.reduction, what.root, *stream_);
+    case Kind::kSendReceive:
+      break;
   }
-  const std::int64_t first = kind == Kind::kReduceScatter ? rank * operands.receive.count : 0;
-  if (settings_.op.reduction != mpi::Reduction::kSum) {
-    fill_for_selection(operands.send, seed);
-    return Pattern::of_rank(seed, 0, first);
+  const std::array sends{mpi::Transfer{slot.send, rank_ + 1 == ranks_ ? 0 : rank_ + 1}};
+  const std::array receives{mpi::Transfer{slot.receive, rank_ == 0 ? ranks_ - 1 : rank_ - 1}};
+  communicator_->exchange(sends, receives, *stream_);
+}
+
+void Runner::fill(const Case& what, Slot& slot) {
+  const std::uint64_t seed = ++payloads_made_;
+  const Kind kind = what.collective.kind;
+  if (!what.collective.reduces) {
+    device_.launch(device::FillPattern{slot.send, Pattern::of_rank(seed, rank_)}, *stream_);
+    const std::int64_t chunk = slot.receive.count / ranks_;
+    const int sender = kind == Kind::kBroadcast ? what.root : (rank_ + ranks_ - 1) % ranks_;
+    slot.expected = what.collective.is_chunked
+                        ? Pattern::gathered(seed, chunk, kind == Kind::kAllToAll ? rank_ * chunk : 0)
+                        : Pattern::of_rank(seed, sender);
+    return;
   }
-  device_.launch(device::FillPattern{operands.send, Pattern::summand(seed, rank, group_.size())}, *stream_);
-  return Pattern::sum(seed, group_.size(), first);
+  const std::int64_t first = kind == Kind::kReduceScatter ? rank_ * slot.receive.count : 0;
+  if (what.op.reduction == mpi::Reduction::kSum) {
+    device_.launch(device::FillPattern{slot.send, Pattern::summand(seed, rank_, ranks_)}, *stream_);
+    slot.expected = Pattern::sum(seed, ranks_, first);
+  } else {
+    fill_for_selection(what, slot.send, seed);
+    slot.expected = Pattern::of_rank(seed, 0, first);
+  }
+  if (kind == Kind::kReduce && rank_ != what.root) slot.expected.reset();
 }
 
 // For a product, a minimum or a maximum: each rank decides one stretch of the answer, and is neutral elsewhere.
 // The stretch is its neighbour's chunk, so that a reduce-scatter has to move it.
-void Runner::fill_for_selection(Span send, std::uint64_t seed) {
-  const int stretch = (group_.rank() + 1) % group_.size();
-  const std::int64_t first = send.count * stretch / group_.size();
-  const std::int64_t end = send.count * (stretch + 1) / group_.size();
-  device_.launch(device::FillConstant{send, neutral_value(settings_.op.reduction, send.type)}, *stream_);
+void Runner::fill_for_selection(const Case& what, Span send, std::uint64_t seed) {
+  const int stretch = (rank_ + 1) % ranks_;
+  const std::int64_t first = send.count * stretch / ranks_;
+  const std::int64_t end = send.count * (stretch + 1) / ranks_;
+  device_.launch(device::FillConstant{send, neutral_value(what.op.reduction, send.type)}, *stream_);
   device_.launch(device::FillPattern{send.slice(first, end - first), Pattern::of_rank(seed, 0, first)}, *stream_);
+}
+
+std::int64_t Runner::take_wrong_count() {
+  std::array<std::int64_t, 1> count{-1};
+  device_.copy(wrong_count_.span(), device::host_span(count), *stream_);
+  device_.launch(device::FillConstant{wrong_count_.span(), 0}, *stream_);
+  stream_->synchronize();
+  return count[0];
 }
 
 }  // namespace shakedown::bench::collectives

@@ -11,14 +11,16 @@ namespace {
 
 constexpr int kLongestRunS = 200;
 
-/// Keeps a run away from the network, the host's kernel log and NVML, and any job that the tests run inside.
+/// Keeps a run away from the network, the host's kernel log, NVML and RDMA ports, and any job that the tests run
+/// inside.
 Environment private_environment(const TempDir& folder) {
   Environment environment = current_environment();
   std::erase_if(environment, [](const auto& variable) {
     return std::ranges::any_of(Strings{"SLURM", "PMI", "OMPI_", "NCCL_", "SHAKEDOWN_"},
                                [&](const std::string& prefix) { return variable.first.starts_with(prefix); });
   });
-  const std::string config = fmt::format("kernel_log = '{}'\n", folder.write("kmsg", "").string());
+  const std::string config =
+      fmt::format("kernel_log = '{}'\nsystem_root = '{}'\n", folder.write("kmsg", "").string(), folder.path().string());
   environment.insert({{"SHAKEDOWN_CONFIG", folder.write("shakedown.toml", config)},
                       {"SHAKEDOWN_NVML_LIBRARY", build_dir() / "standins/libnvidia-ml.so.1"},
                       {"OMPI_ALLOW_RUN_AS_ROOT", "1"},

@@ -32,10 +32,10 @@ TEST(Options, TakeTheSpellingsOfNcclTests) {
   EXPECT_THAT(collective_settings("").sizes_bytes, ElementsAre(32 << 20));
   EXPECT_THAT(collective_settings("-b 8 -e 100 -f 4 -g 1").sizes_bytes, ElementsAre(8, 32));
   EXPECT_THAT(collective_settings("-b1K --maxbytes=3k --stepbytes 1K").sizes_bytes, ElementsAre(1024, 2048, 3072));
-  EXPECT_EQ(collective_settings("-d bfloat16").type, device::DataType::kBf16);
-  EXPECT_EQ(collective_settings("--collective all_to_all").collective.name, "alltoall");
-  EXPECT_EQ(collective_settings("--collective AllReduce").collective.name, "all_reduce");
-  EXPECT_EQ(collective_settings("--collective reduce-scatter").collective.name, "reduce_scatter");
+  EXPECT_EQ(collective_settings("-d bfloat16").types.at(0), device::DataType::kBf16);
+  EXPECT_EQ(collective_settings("--collective all_to_all").collectives.at(0).name, "alltoall");
+  EXPECT_EQ(collective_settings("--collective AllReduce").collectives.at(0).name, "all_reduce");
+  EXPECT_EQ(collective_settings("--collective reduce-scatter").collectives.at(0).name, "reduce_scatter");
 }
 
 TEST(Options, TakeTheSpellingsOfFio) {
@@ -53,7 +53,7 @@ TEST(Options, NameTheMistake) {
   for (const auto& mistake : std::vector<std::pair<std::string, std::string>>{
            {"--iter 3", "unknown option '--iter'; did you mean '--iters'?"},
            {"--collective", "--collective"},
-           {"--collective all", "'all' is not one of all_reduce"},
+           {"--collective gather", "'gather' is not one of all, all_reduce"},
            {"all_reduce", "'all_reduce' belongs to no option"},
            {"-n 1 -n 2", "--iters: given more than once"},
            {"-n 0", "--iters: '0' is not a whole number from 1"},

@@ -8,7 +8,7 @@ shakedown_library(cuda_stand_ins
   USES device cuda_headers)
 
 if(TARGET shakedown_nccl_headers)
-  target_sources(shakedown_cuda_stand_ins PRIVATE collectives.cpp mailbox.cpp nccl.cpp)
+  target_sources(shakedown_cuda_stand_ins PRIVATE collectives.cpp mailbox.cpp nccl.cpp nccl_log.cpp)
   target_link_libraries(shakedown_cuda_stand_ins PUBLIC shakedown_nccl_headers PRIVATE MPI::MPI_CXX)
 endif()
 

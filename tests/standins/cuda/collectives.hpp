@@ -16,6 +16,7 @@ struct ncclComm {
     int process = 0;
     std::uint32_t node_hash = 0;
     int gpu_index = 0;
+    std::uint64_t nvlink_domain = 0;
   };
 
   std::uint64_t id = 0;
@@ -28,6 +29,7 @@ struct ncclComm {
   std::map<int, std::uint64_t> receives;
   ncclResult_t error = ncclSuccess;
   bool aborted = false;
+  bool is_connected = false;
 };
 
 // The work that the NCCL stand-in queues. After an error it blocks its stream until the communicator is aborted.

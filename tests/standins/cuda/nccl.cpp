@@ -6,6 +6,7 @@
 
 #include "device/functors/elements.hpp"
 #include "tests/standins/cuda/collectives.hpp"
+#include "tests/standins/cuda/nccl_log.hpp"
 
 namespace shakedown::standin {
 namespace {
@@ -111,6 +112,7 @@ ncclResult_t queue_collective(Kind kind, const void* from, void* to, std::size_t
     const Span send = checked_span(*communicator, from, call.type, send_count);
     const Span receive = checked_span(*communicator, to, call.type, receive_count);
     require_apart_or_in_place(call, send, receive, communicator->rank);
+    log_connections(*communicator);
     scheduler().enqueue(stream, collective_work(communicator, call, send, receive));
   });
 }
@@ -130,6 +132,7 @@ ncclResult_t queue_transfer(bool is_send, const void* data, std::size_t count, n
             Refusal::Kind::kBadUsage);
     require_stream(*communicator, stream);
     const Span span = checked_span(*communicator, data, data_type_for(type), static_cast<std::int64_t>(count));
+    log_connections(*communicator);
     library().grouped[stream].push_back({communicator, is_send, span, peer});
     if (library().group_depth == 0) queue_grouped();
   });
@@ -168,7 +171,8 @@ ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int size, ncclUniqueId o
     require(id.communicator != 0, "the id did not come from ncclGetUniqueId");
     require(rank >= 0 && rank < size, "the rank is out of range");
     const int device = scheduler().current_device;
-    const ncclComm::Member self{this_process(), gpu_at(device).node_hash, gpu_at(device).index};
+    const ncclComm::Member self{this_process(), gpu_at(device).node_hash, gpu_at(device).index, own_nvlink_domain()};
+    log_start();
     const auto members = gather_values({.communicator = id.communicator, .sender = rank}, size, id.hub_process, self);
     std::set<std::pair<std::uint32_t, int>> gpus;
     for (const ncclComm::Member& member : members) gpus.emplace(member.node_hash, member.gpu_index);

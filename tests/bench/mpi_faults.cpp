@@ -1,0 +1,37 @@
+// A preloaded library that plants the fault that $SHAKEDOWN_TEST_FAULT names in one rank's MPI.
+
+#include <mpi.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <string>
+
+namespace {
+
+bool fault_is(const std::string& name) {
+  const char* fault = std::getenv("SHAKEDOWN_TEST_FAULT");
+  return fault != nullptr && name == fault;
+}
+
+}  // namespace
+
+extern "C" {
+
+// "flip-N" spoils the answer of the Nth call, and of no other.
+int MPI_Allreduce(const void* sendbuf, void* recvbuf, int count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm) {
+  static int calls = 0;
+  const int code = PMPI_Allreduce(sendbuf, recvbuf, count, datatype, op, comm);
+  if (fault_is("flip-" + std::to_string(++calls))) *static_cast<unsigned char*>(recvbuf) ^= 1U;
+  return code;
+}
+
+// "sleep" stalls the calling thread at 32 KiB on four ranks, and "freeze" the whole process.
+int MPI_Allgather(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf, int recvcount,
+                  MPI_Datatype recvtype, MPI_Comm comm) {
+  constexpr int kStallingCount = 2048;
+  while (recvcount == kStallingCount && fault_is("sleep")) ::pause();
+  while (recvcount == kStallingCount && fault_is("freeze")) std::raise(SIGSTOP);
+  return PMPI_Allgather(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm);
+}
+}
