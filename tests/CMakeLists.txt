@@ -8,6 +8,7 @@ add_subdirectory(core)
 add_subdirectory(analysis)
 add_subdirectory(slurm)
 add_subdirectory(suite)
+add_subdirectory(collector)
 add_subdirectory(judge)
 add_subdirectory(report)
 

@@ -1,6 +1,6 @@
 shakedown_program(shakedown
   SOURCES cancel.cpp conclude.cpp internal.cpp job.cpp main.cpp next_round.cpp report.cpp resume.cpp retest.cpp run.cpp
-          status.cpp health.cpp watch.cpp check.cpp inventory.cpp
-  USES core options node run slurm suite collector judge report guard checks)
+          status.cpp health.cpp watch.cpp check.cpp inventory.cpp import.cpp
+  USES core options node run slurm suite collector import judge report guard checks)
 target_sources(shakedown PRIVATE event_rules.cpp metrics.cpp scan.cpp xid.cpp)
 target_link_libraries(shakedown PRIVATE shakedown_event_view shakedown_kernel_scan shakedown_policy shakedown_telemetry)

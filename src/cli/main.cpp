@@ -19,6 +19,7 @@ std::vector<Subcommand> subcommands() {
       resume_subcommand(),     //
       retest_subcommand(),     //
       job_subcommand(),        //
+      import_subcommand(),     //
       health_subcommand(),     //
       watch_subcommand(),      //
       scan_subcommand(),       //

@@ -27,6 +27,7 @@ Subcommand cancel_subcommand();
 Subcommand resume_subcommand();
 Subcommand retest_subcommand();
 Subcommand job_subcommand();
+Subcommand import_subcommand();
 Subcommand health_subcommand();
 Subcommand watch_subcommand();
 Subcommand scan_subcommand();

@@ -1,4 +1,5 @@
 shakedown_library(judge
   SOURCES completeness.cpp events.cpp expected.cpp figures.cpp host_links.cpp judge.cpp links.cpp peer_links.cpp
     speed.cpp standing.cpp tasks.cpp thresholds.cpp wrong_answers.cpp
-  USES core analysis run)
+    curves.cpp imported.cpp pair_maps.cpp
+  USES core analysis collective_analysis run)

@@ -52,6 +52,11 @@ Findings check_expected_values(const Evidence& evidence, const std::vector<Serie
 /// Skips for what a device lacks, where its data sheet says otherwise or they are all that a node has.
 Findings check_lacks(const Evidence& evidence, const std::vector<StandingResult>& results);
 
+/// What the collectives' curves say, alone and beside each other. It adds them to the view.
+Findings check_curves(const Thresholds& thresholds, const std::vector<StandingResult>& results, NetworkView& view);
+
+std::vector<PairView> map_pairs(const std::vector<StandingResult>& results, const Findings& findings);
+
 /// Sets `node` for one, and `nodes` for several.
 Finding naming(const NodeSet& nodes, Finding finding);
 

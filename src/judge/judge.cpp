@@ -149,10 +149,12 @@ Judgement judge_latest_round(const run::Run& run, const Thresholds& thresholds, 
   add(check_links(evidence, judgement.results, judgement.series));
   add(check_expected_values(evidence, judgement.series));
   add(check_lacks(evidence, judgement.results));
+  add(check_curves(thresholds, judgement.results, judgement.network));
   add(check_tasks(evidence));
   add(check_completeness(evidence, judgement.results));
   add(run.plan.notes);
   add(passed_on_retest(run, judgement.history, findings));
+  judgement.network.pair_maps = map_pairs(judgement.results, findings);
   judgement.findings = condense(findings);
   judgement.nodes = summarise_nodes(evidence, judgement.findings);
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "judge/network_view.hpp"
 #include "judge/thresholds.hpp"
 #include "run/run.hpp"
 
@@ -73,6 +74,7 @@ struct Judgement {
   std::vector<Finding> findings;
   std::vector<StandingResult> results;
   std::vector<Series> series;
+  NetworkView network;
   std::vector<NodeSummary> nodes;
   std::vector<PastRound> history;
 };

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/curve_reading.hpp"
 #include "core/records.hpp"
 #include "core/toml_table.hpp"
 
@@ -93,6 +94,7 @@ struct Thresholds {
   std::vector<Expectation> expectations;
   std::vector<PeakRule> peak_rules;
   std::set<int> fatal_xids;
+  analysis::CurveLimits curves;
 
   /// Adds a file's entries ahead of those already here. Throws InputError with the line at fault.
   void add(const TomlTable& file, bool from_user = true);
@@ -110,6 +112,9 @@ struct Thresholds {
   [[nodiscard]] const GpuModel* model_with_peak(const Result& result, const std::string& peak) const;
   [[nodiscard]] bool has_all_to_all_nvlink(const Result& result) const;
 };
+
+/// Changes the limits that the table [curves] gives.
+void read_curve_limits(const TomlTable& curves, analysis::CurveLimits& limits);
 
 /// The built-in files in `etc_dir`, overridden by each of `extra_files` in turn.
 Thresholds load_thresholds(const Path& etc_dir, const std::vector<Path>& extra_files);

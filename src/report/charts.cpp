@@ -10,85 +10,14 @@
 #include "core/units.hpp"
 #include "judge/figures.hpp"
 #include "report/compute_view.hpp"
+#include "report/plot.hpp"
 #include "report/wording.hpp"
 
 namespace shakedown::report {
 namespace {
 
-constexpr double kWidth = 460;
-constexpr double kHeight = 200;
-constexpr double kLeft = 88;
-constexpr double kRight = kWidth - 14;
-constexpr double kTop = 12;
-constexpr double kBottom = kHeight - 26;
 constexpr std::size_t kMaxDots = 256;
 constexpr std::size_t kMaxLabels = 5;
-
-std::string coordinate(double value) { return fmt::format("{:.1f}", value); }
-
-// 1, 2 or 5 times a power of ten, so that about four steps reach `highest`.
-double round_step(double highest) {
-  const double power = std::pow(10.0, std::floor(std::log10(highest / 4)));
-  for (const double factor : {1.0, 2.0, 5.0}) {
-    if (highest / (factor * power) <= 5) return factor * power;
-  }
-  return 10 * power;
-}
-
-// A plot whose y axis starts at zero, so that a small difference looks small. x runs from 0 to 1.
-class Plot {
- public:
-  Plot(double highest, const std::string& unit) {
-    const double step = round_step(highest > 0 ? highest : 1);
-    const int steps = std::max(static_cast<int>(std::ceil(highest / step)), 1);
-    ceiling_ = steps * step;
-    for (int tick = 0; tick <= steps; ++tick) {
-      rule(tick * step, "grid");
-      body_ +=
-          element("text", {{"x", coordinate(kLeft - 6)}, {"y", coordinate(y(tick * step) + 4)}, {"text-anchor", "end"}},
-                  tick == 0 ? "0" : format_quantity(tick * step, unit));
-    }
-  }
-
-  void rule(double value, const std::string& style) {
-    body_ += element("path", {{"class", style}, {"d", fmt::format("M{} {:.1f}H{}", kLeft, y(value), kRight)}}, {});
-  }
-
-  void dot(double position, double value, std::string_view style, const std::string& tip) {
-    body_ += element(
-        "circle",
-        {{"class", std::string(style)}, {"cx", coordinate(x(position))}, {"cy", coordinate(y(value))}, {"r", "3.5"}},
-        element("title", tip));
-  }
-
-  void line(const std::vector<std::pair<double, double>>& points) {
-    std::string path;
-    for (const auto& [position, value] : points)
-      path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x(position), y(value));
-    body_ += element("path", {{"class", "curve"}, {"d", path}}, {});
-  }
-
-  void label(double position, const std::string& text) {
-    body_ += element(
-        "text", {{"x", coordinate(x(position))}, {"y", coordinate(kBottom + 17)}, {"text-anchor", "middle"}}, text);
-  }
-
-  [[nodiscard]] Markup figure(const std::string& title, const std::string& detail) const {
-    return element("figure", element("figcaption", element("b", title) + " " + detail) +
-                                 element("svg",
-                                         {{"viewBox", fmt::format("0 0 {} {}", kWidth, kHeight)},
-                                          {"role", "img"},
-                                          {"aria-label", title + ' ' + detail}},
-                                         body_));
-  }
-
- private:
-  static double x(double position) { return kLeft + position * (kRight - kLeft); }
-  [[nodiscard]] double y(double value) const { return kBottom - value / ceiling_ * (kBottom - kTop); }
-
-  double ceiling_ = 1;
-  Markup body_;
-};
 
 double slot(std::size_t index, std::size_t count) {
   return (static_cast<double>(index) + 0.5) / static_cast<double>(count);
@@ -177,8 +106,11 @@ Markup charts(const judge::Judgement& judgement) {
         (std::ranges::max(series.points, {}, &judge::Point::status).status == Status::kPass ||
          !charted_tests.insert(series.test).second))
       continue;
+    // The network's own charts have the collectives' curves, and their groups of several nodes.
+    const bool is_collective = series.example().benchmark == "collectives";
+    if (is_collective && text_field(series.example().params, "scope") != "node") continue;
     if (series.points.size() > 1) figures += parts_chart(series);
-    if (series.example().params.contains("bytes")) figures += sweep_chart(series, judgement);
+    if (series.example().params.contains("bytes") && !is_collective) figures += sweep_chart(series, judgement);
   }
   return figures;
 }

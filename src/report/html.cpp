@@ -8,6 +8,7 @@
 #include "core/units.hpp"
 #include "report/charts.hpp"
 #include "report/compute_view.hpp"
+#include "report/network_charts.hpp"
 #include "report/report.hpp"
 #include "report/style.hpp"
 #include "report/wording.hpp"
@@ -281,11 +282,11 @@ std::string to_html(const run::Run& run, const judge::Judgement& judgement) {
           R"(<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">)") +
       element("title", fmt::format("Shakedown: {}", to_text(judgement.verdict))) +
       element("style", Markup::trusted(std::string(kStyleSheet)));
-  const Markup body = banner(run, judgement) + section("Findings", findings(judgement.findings)) +
-                      section("Nodes", nodes(judgement)) + section("Headline figures", headlines(judgement)) +
-                      section("By device", grid(device_maps(judgement))) + section("Charts", grid(charts(judgement))) +
-                      section("Earlier rounds", history(judgement)) +
-                      section("How it was measured", method(run, judgement));
+  const Markup body =
+      banner(run, judgement) + section("Findings", findings(judgement.findings)) + section("Nodes", nodes(judgement)) +
+      section("Headline figures", headlines(judgement)) + section("By device", grid(device_maps(judgement))) +
+      section("Network", grid(network_charts(judgement.network))) + section("Charts", grid(charts(judgement))) +
+      section("Earlier rounds", history(judgement)) + section("How it was measured", method(run, judgement));
   return "<!DOCTYPE html>\n" + element("html", {{"lang", "en"}}, element("head", head) + element("body", body)).html() +
          '\n';
 }

@@ -10,6 +10,9 @@ namespace shakedown::report {
 /// The verdict, the findings and the headline figures, for a terminal.
 std::string to_terminal(const run::Run& run, const judge::Judgement& judgement);
 
+/// The first `most` findings, each with its advice.
+std::string findings_text(const std::vector<Finding>& findings, std::size_t most);
+
 /// report.json.
 std::string to_json(const run::Run& run, const judge::Judgement& judgement);
 

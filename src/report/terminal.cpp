@@ -18,21 +18,20 @@ std::string to_upper(std::string_view text) {
   return upper;
 }
 
-std::string findings_text(const std::vector<Finding>& findings) {
+}  // namespace
+
+std::string findings_text(const std::vector<Finding>& findings, std::size_t most) {
   std::string text;
-  for (std::size_t index = 0; index < std::min(findings.size(), kMaxFindings); ++index) {
+  for (std::size_t index = 0; index < std::min(findings.size(), most); ++index) {
     const Finding& finding = findings[index];
     const std::string part = part_named(finding);
     text += fmt::format("  {:<5}  {}{}{} [{}]\n", to_upper(to_text(finding.status)), printable(part),
                         part.empty() ? "" : ": ", printable(finding.reason), printable(finding.check));
     if (!finding.advice.empty()) text += fmt::format("         {}\n", printable(finding.advice));
   }
-  if (findings.size() > kMaxFindings)
-    text += fmt::format("  and {} more, in the report\n", findings.size() - kMaxFindings);
+  if (findings.size() > most) text += fmt::format("  and {} more, in the report\n", findings.size() - most);
   return text;
 }
-
-}  // namespace
 
 std::string to_terminal(const run::Run& run, const judge::Judgement& judgement) {
   // The verdict comes last, where a terminal leaves it in view.
@@ -42,7 +41,7 @@ std::string to_terminal(const run::Run& run, const judge::Judgement& judgement) 
     for (const std::string& note : notes_on_expected_values(judgement)) text += fmt::format("  {}\n", note);
     text += '\n';
   }
-  if (!judgement.findings.empty()) text += findings_text(judgement.findings) + '\n';
+  if (!judgement.findings.empty()) text += findings_text(judgement.findings, kMaxFindings) + '\n';
   const run::Plan& plan = run.plan;
   text += printable(fmt::format("Profile {}, begun {}{}.", plan.profile, format_utc(plan.created_unix_s),
                                 plan.planner_job_id.empty() ? "" : " by job " + plan.planner_job_id)) +

@@ -26,13 +26,16 @@ std::string figure_name(const judge::Series& series) {
     name = fmt::format("{} {}x{}x{}", text_field(params, "dtype"), text_field(params, "m"), text_field(params, "n"),
                        text_field(params, "k"));
   }
+  if (const std::string collective = text_field(params, "collective");
+      !collective.empty() && !contains(replace_all(series.test, "-", "_"), collective))
+    name = collective + ' ' + name;
   if (const auto bytes = number_field(params, "bytes")) {
     name +=
         fmt::format(" at {}, {} ranks", format_bytes(static_cast<std::uint64_t>(*bytes)), text_field(params, "ranks"));
   }
   if (std::string compute = judge::compute_figure_name(result); !compute.empty()) name = std::move(compute);
   const std::string scope = text_field(params, "scope");
-  if (scope == "node") name += ", per node";
+  if (scope == "node" || scope == "rail" || scope == "domain") name += ", per " + scope;
   if (scope == "total") name += ", in total";
   return name;
 }

@@ -79,3 +79,13 @@ END
   [[ $(jq -c '[.verdict, .simulated, (.results | length), [.tasks[].state], [.nodes[].record.gpus | length]]' <<<"$output") == '["accepted",true,4,["FAILED","COMPLETED"],[8,8]]' ]]
   [[ $(jq -c '.history[0] | [.verdict, .findings[0].node, .findings[0].component]' <<<"$output") == '["rejected","n2","gpu 0000:2a:00"]' ]]
 }
+
+@test "import judges pasted rows, from a file or a pipe" {
+  echo '1000000000 250000000 float sum -1 10000 100.00 187.50 0 10000 100.00 187.50 0' >rows.txt
+  run -0 shakedown import rows.txt --json
+  [[ $(jq -s 'map(select(.metric == "busbw"))[0] | .value == 187.5e9 and .params.ranks == 16' <<<"$output") == true ]]
+  run -1 shakedown import - < <(sed 's/ 0$/ 32/' rows.txt)
+  [[ $output == *all_reduce*FAIL*"[silent-corruption]"* ]]
+  run -2 shakedown import shakedown.toml
+  [[ $output == *"shakedown.toml is in no format"* ]]
+}

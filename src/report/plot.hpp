@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "report/markup.hpp"
+
+namespace shakedown::report {
+
+/// A plot whose y axis starts at zero, so that a small difference looks small. Positions run from 0 to 1, and styles
+/// are classes of the style sheet.
+class Plot {
+ public:
+  Plot(double highest, const std::string& unit);
+
+  void rule(double value, const std::string& style);
+  void dot(double position, double value, std::string_view style, const std::string& tip);
+  void line(const std::vector<std::pair<double, double>>& points, const std::string& style = "curve");
+  void label(double position, const std::string& text);
+
+  [[nodiscard]] Markup figure(const std::string& title, const std::string& detail) const;
+
+ private:
+  [[nodiscard]] double y(double value) const;
+
+  double ceiling_ = 1;
+  Markup body_;
+};
+
+}  // namespace shakedown::report
