@@ -43,15 +43,18 @@ load helpers
   submit --nodelist='n[1-3]'
   eventually test -e started
   echo 'NVRM: Xid (PCI:0000:18:00): 79, GPU has fallen off the bus.' >>sandbox/nodes/n2/kmsg
+  # The node guard drains it.
+  is_drained() { [[ $(in_sandbox sinfo -h -n n2 -o %T) == drain* ]]; }
+  eventually is_drained
   touch go
   wait_for_verdict rejected
-  [[ $(faults) == "gpu-off-bus:n2" ]]
+  [[ $(faults) == "gpu-off-bus:n2 node-out-of-service:n2" ]]
 
   run -2 in_sandbox shakedown retest "$RUN" --replace n2=n3
   in_sandbox shakedown retest "$RUN" --replace n2=n4
   wait_for_verdict accepted
   [[ $(measured_by during) == "n1 n3 n4" ]]
-  [[ $(report '[.history[] | .verdict, .findings[].node]') == '["rejected","n2"]' ]]
+  [[ $(report '[.history[] | .verdict, ([.findings[].node] | unique[])]') == '["rejected","n2"]' ]]
 }
 
 @test "the time budget ends a run that falls behind" {

@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/time.hpp"
+#include "health/guard/brief.hpp"
 #include "health/guard/decide.hpp"
 #include "health/guard/intake.hpp"
 #include "health/guard/slurm_scheduler.hpp"
@@ -28,6 +29,11 @@ bool log_has_news(const Guard& guard, const HealthState& state) {
   } catch (const RunError&) {
     return state.log_error.empty();
   }
+}
+
+HealthState read_briefly(Guard& guard) {
+  std::optional<HealthState> brief = read_brief(guard.site.spool_dir);
+  return brief ? std::move(*brief) : guard.files.read();
 }
 
 // The path of nearly every job. It takes no lock, and reads neither the settings nor the policy.
@@ -91,7 +97,7 @@ bool admit(Guard& guard, const Rules& rules, const JobOnPart& job) {
 }  // namespace
 
 bool guard_prolog(Guard& guard, const JobOnPart& job) {
-  const HealthState state = guard.files.read();
+  const HealthState state = read_briefly(guard);
   bool admitted = true;
   if (is_quiet(guard, state)) {
     attempt(guard, [&] { keep_checks_going(guard, state); });
@@ -105,7 +111,7 @@ bool guard_prolog(Guard& guard, const JobOnPart& job) {
 }
 
 void guard_epilog(Guard& guard, const JobOnPart& job) {
-  const HealthState state = guard.files.read();
+  const HealthState state = read_briefly(guard);
   const bool quiet = is_quiet(guard, state);
   const std::optional<Rules> rules = quiet ? std::nullopt : catch_up(guard);
   guard.files.forget_job(job.job_id);

@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "core/time.hpp"
+#include "health/guard/brief.hpp"
 
 namespace shakedown::health {
 namespace {
@@ -67,12 +68,18 @@ HealthState NodeFiles::update(const std::function<void(HealthState&)>& change) {
 void NodeFiles::save(const HealthState& state) const {
   // Drafts of processes that were killed while they held the lock.
   for (const std::string& name : folder_.names()) {
-    if (name.starts_with(".state.json.")) folder_.remove(name);
+    if (name.starts_with('.')) folder_.remove(name);
   }
+  folder_.remove(kBriefName);
   folder_.write(kStateName, to_json_line(state) + '\n');
   // The new name has to be on disk too, because a reboot may follow.
   const FileDescriptor folder = folder_.open_file(".", O_RDONLY | O_DIRECTORY);
   if (::fsync(folder.get()) != 0 && errno != EINVAL) throw_errno("cannot write the health state");
+  try {
+    folder_.write(kBriefName, to_json_line(brief_of(state)) + '\n', {.durable = false});
+  } catch (const RunError& error) {
+    log(error.what());
+  }
 }
 
 FileDescriptor NodeFiles::lock(const std::string& name, double patience_s) const {

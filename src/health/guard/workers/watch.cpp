@@ -186,7 +186,8 @@ class Watcher {
     }
     log_has_more_ = step.more;
     if (ticks || rung || reloads || step.news || monotonic_time_s() >= next_step_s_) {
-      attend(ticks);
+      // While the guard is off, the health check's ring is a chance to hear that it is on again.
+      attend(ticks || (rung && !rules_));
     } else if (step.had_events && !step.more) {
       sleep_for_s(kFloodPauseS);
     }
