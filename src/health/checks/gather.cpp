@@ -19,11 +19,18 @@ constexpr double kSettlingS = 900;
 constexpr std::size_t kMostMounts = 64;
 
 template <typename T>
-Reading<T> finish(Probe& probe) {
-  const Reading<std::string> reply = probe.wait();
+Reading<T> decoded(const Reading<std::string>& reply) {
   if (!reply) return {.why = reply.why, .hung = reply.hung};
   return {.value = decode<T>(*reply.value), .why = "its answer made no sense"};
 }
+
+// A reading that takes less than the fork for it would.
+struct SmallTask {
+  std::string name;
+  bool may_be_killed = true;
+  std::function<std::string()> work;
+  std::function<void(const Reading<std::string>&)> deliver;
+};
 
 std::string describe_bus_gpus(const HostFacts& host) {
   std::string text;
@@ -82,8 +89,9 @@ class Gatherer {
       start("machine", facts_.machine, [&] { return read_machine_facts(root_, *facts_.host.value); });
       start("drives", facts_.drives, [&] { return node::read_drives(root_); });
     }
-    start_rdma();
-    start_space();
+    add_rdma();
+    add_space();
+    start_small_tasks();
     finish_stage();
     facts_.idle = was_idle && (is_verification || request_.is_idle());
     for (const auto& [device, rdma] : facts_.rdma) {
@@ -104,13 +112,44 @@ class Gatherer {
  private:
   template <typename T>
   void await(Probe probe, Reading<T>& target) {
-    waits_.emplace_back([shared = std::make_shared<Probe>(std::move(probe)), &target] { target = finish<T>(*shared); });
+    waits_.emplace_back(
+        [shared = std::make_shared<Probe>(std::move(probe)), &target] { target = decoded<T>(shared->wait()); });
   }
 
   template <typename T, typename Work>
-  void start(const std::string& name, Reading<T>& target, Work work, bool may_be_killed = true) {
+  void start(const std::string& name, Reading<T>& target, Work work) {
     const auto reply = [&] { return Probe::Reply{encode<T>(work())}; };
-    await(Probe(folder_, name, {settings_.deadline_s, may_be_killed}, reply), target);
+    await(Probe(folder_, name, {settings_.deadline_s}, reply), target);
+  }
+
+  template <typename T, typename Work>
+  void add_small(const std::string& name, Reading<T>& target, Work work, bool may_be_killed = true) {
+    small_tasks_.push_back({name, may_be_killed, [work] { return encode<T>(work()); },
+                            [&target](const Reading<std::string>& reply) { target = decoded<T>(reply); }});
+  }
+
+  bool do_small_tasks_in_one_child() {
+    const auto work = [&] {
+      Strings lines;
+      for (const SmallTask& task : small_tasks_) lines.push_back(task.work());
+      return Probe::Reply{join(lines, "\n")};
+    };
+    const Strings lines =
+        split(Probe(folder_, "routine", {settings_.deadline_s}, work).wait().value.value_or(""), '\n');
+    if (lines.size() != small_tasks_.size()) return false;
+    for (std::size_t index = 0; index < lines.size(); ++index) small_tasks_[index].deliver({lines[index]});
+    return true;
+  }
+
+  // At rest they share a child. If that hangs, a child each finds the cause, and spares the others.
+  void start_small_tasks() {
+    if (facts_.depth != Depth::kAll && do_small_tasks_in_one_child()) return;
+    for (const SmallTask& task : small_tasks_) {
+      const auto probe =
+          std::make_shared<Probe>(folder_, task.name, Probe::Limits{settings_.deadline_s, task.may_be_killed},
+                                  [&] { return Probe::Reply{task.work()}; });
+      waits_.emplace_back([probe, &task] { task.deliver(probe->wait()); });
+    }
   }
 
   void finish_stage() {
@@ -142,7 +181,7 @@ class Gatherer {
     return device + ' ' + facts_.host->rdma_devices.at(device);
   }
 
-  void start_rdma() {
+  void add_rdma() {
     const std::vector<ExpectedPort> expected = expected_ports(facts_);
     const bool all_may_be_expected = !settings_.rdma_ports && !gathered_.had_baseline;
     for (const auto& entry : facts_.host->rdma_devices) {
@@ -161,8 +200,8 @@ class Gatherer {
           .is_expected = is_expected || all_may_be_expected,
           .in_depth = facts_.depth == Depth::kAll,
           .verbs_library = is_disabled("port-active-verbs-hang") ? "" : settings_.verbs_library};
-      start(
-          "rdma-" + device, facts_.rdma[device], [&] { return read_rdma_facts(root_, question); }, false);
+      add_small(
+          "rdma-" + device, facts_.rdma[device], [this, question] { return read_rdma_facts(root_, question); }, false);
     }
   }
 
@@ -170,9 +209,9 @@ class Gatherer {
     return std::ranges::count(settings_.disable, check) > 0;
   }
 
-  void start_space() {
+  void add_space() {
     const auto ask = [&](const std::string& name, const Path& path, Reading<node::Space>& target) {
-      start(name, target, [&] { return node::read_space(path); });
+      add_small(name, target, [path] { return node::read_space(path); });
     };
     for (const ExpectedMount& mount : expected_mounts(facts_)) {
       if (mount.mounted == nullptr || facts_.space.size() >= kMostMounts || is_disabled("mount-unresponsive")) continue;
@@ -195,6 +234,7 @@ class Gatherer {
   Gathered& gathered_;
   Facts& facts_;
   const CheckSettings& settings_;
+  std::vector<SmallTask> small_tasks_;
   std::vector<std::function<void()>> waits_;
 };
 
@@ -218,9 +258,9 @@ Gathered gather(const CheckRequest& request, const CheckSettings& settings, Dept
 }
 
 double gather_deadline_s(const CheckSettings& settings) {
-  // In each of three stages a probe can wait for an earlier one, and then for its own child.
+  // At each step a probe can wait for an earlier one, and then for its own child.
   constexpr double kLastWaitsS = 120;
-  return 2 * (4 * settings.deadline_s + settings.gpu_deadline_s) + kLastWaitsS;
+  return 2 * (6 * settings.deadline_s + settings.gpu_deadline_s) + kLastWaitsS;
 }
 
 }  // namespace shakedown::health

@@ -128,7 +128,7 @@ CheckResults check_gpu_power_brake(const Facts& facts, History& history) {
 
 CheckResults check_gpu_strays(const Facts& facts, History&) {
   return for_each_nvidia_gpu(facts, [&](const Gpu&, const GpuState& state) {
-    if (!facts.idle) return skip("jobs are running");
+    if (!facts.idle) return skip("the node is not known to be idle");
     if (!state.processes) return not_offered(state, "its processes");
     constexpr std::int64_t kFirstUserId = 1000;
     CheckResult result = pass();

@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <utmp.h>
 
@@ -527,7 +528,8 @@ TEST_F(Storage, AHungMountHangsNothingElse) {
   configure("deadline = '3s'");
   put("data/.space", "hang");
   put("old/.space", fmt::format("error {}", ESTALE));
-  check();
+  check(Occasion::kRoutine);
+  EXPECT_THAT(result("mount-unresponsive", "mount /old"), is(kFail, "Stale"));
   EXPECT_THAT(result("mount-unresponsive", "mount /data"), fails("hangs", Remedy::kWait, kSoft));
   check();
   EXPECT_THAT(result("mount-unresponsive", "mount /data"), fails("has waited", Remedy::kWait, kSoft));
@@ -781,6 +783,37 @@ TEST_F(Passes, AMistakeInTheConfigurationNamesItsLineAndFailsNothing) {
   configure("disable = ['kernel-lockup']");
   check();
   EXPECT_THAT(complaints(), IsEmpty());
+}
+
+// The figures in docs/checks.md.
+TEST_F(Passes, DISABLED_CostOnALargeNode) {
+  add_nvidia_gpus(8);
+  add_nvswitch_and_manager();
+  for (int rail = 0; rail < 10; ++rail) add_port(fmt::format("mlx5_{}", rail), fmt::format("0000:c{}:00.0", rail));
+  for (const char* path : {"/home", "/data"}) add_nfs_mount(path);
+  for (int other = 0; other < 400; ++other) put(fmt::format("sys/bus/pci/devices/0001:{:x}/class", other), "0x088000");
+  for (int pid = 1000; pid < 3500; ++pid) add_process(pid, "kworker", 2, 0, 'I', true);
+  check();
+  const auto cpu_ms = [] {
+    double total_ms = 0;
+    for (const int who : {RUSAGE_SELF, RUSAGE_CHILDREN}) {
+      rusage usage{};
+      ::getrusage(who, &usage);
+      for (const timeval time : {usage.ru_utime, usage.ru_stime}) {
+        total_ms += 1e3 * static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e3;
+      }
+    }
+    return total_ms;
+  };
+  constexpr int kPasses = 12;
+  for (const char* settings : {"slow_interval = '1d'\ngpu_interval = '1d'", "slow_interval = '1d'\ngpu_interval = '1m'",
+                               "slow_interval = '1m'", ""}) {
+    configure(settings);
+    const double before_ms = cpu_ms();
+    for (int passes = 0; passes < kPasses; ++passes) check(Occasion::kRoutine);
+    fmt::print("{:.1f} ms a minute with [{}]\n", (cpu_ms() - before_ms) / kPasses, replace_all(settings, "\n", ", "));
+    EXPECT_THAT(complaints(), IsEmpty());
+  }
 }
 
 TEST(Gres, CountsWholeGpusOnly) {
