@@ -25,7 +25,6 @@ verify_command = ["true"]
 END
   "$BATS_TEST_DIRNAME/run" --share "$WORK" --reboots 1 --env "SHAKEDOWN_BUILD_DIR=$SHAKEDOWN_BUILD_DIR" \
     --device pcie-root-port,id=rp,addr=4.0,chassis=1,x-speed=16,x-width=16 --device virtio-rng-pci,bus=rp,aer=on \
-    --device nvme,serial=WORN1,smart_critical_warning=8 \
     --device nvme,addr=a.0,serial=WORN1,smart_critical_warning=8 \
     --device virtio-net-pci,addr=9.0,romfile= "$BATS_TEST_DIRNAME/guard-scenario" 3>&- ||
     { cat "$WORK"/{watch.out,spool/health/guard.log} && false; }
