@@ -1,17 +1,6 @@
 # shellcheck shell=bash
 # The cases of scripts/compare-peers for shakedown-tcp and shakedown-rails.
 
-# Tries the client until the server, which was started last, listens.
-once_listening() {
-  local server=$1
-  until "${@:2}" >"$scratch/client" 2>&1; do
-    kill -0 "$server" 2>/dev/null || cannot_run "$2 failed: $(tail -n 3 "$scratch/client")"
-    sleep 0.2
-  done
-  wait "$server"
-  cat "$scratch/client"
-}
-
 ours_tcp() {
   mpirun --oversubscribe -n 2 "$BUILD_DIR/bin/shakedown-tcp" --pair-time "$seconds" --json </dev/null | value_of bandwidth
 }
@@ -35,41 +24,48 @@ compare_tcp() {
   scratch=$(mktemp -d)
   folders+=("$scratch")
   if [[ ${SHAPED_LOOPBACK-} ]]; then
-    compare "TCP, one stream at 500 Mb/s" MB/s 1e6 tcp
+    compare "TCP, one stream at 100 Mb/s" MB/s 1e6 tcp
     return
   fi
   compare "TCP, one stream on the loopback" GB/s 1e9 tcp
   # There the cores set the pace. Here, in a network namespace of its own, a link does, as between nodes.
   # shellcheck disable=SC2016 # expanded there
   SHAPED_LOOPBACK=1 unshare --net --map-root-user sh -ec 'ip link set lo up mtu 9000
-    tc qdisc add dev lo root tbf rate 500mbit burst 256k latency 10ms
+    tc qdisc add dev lo root tbf rate 100mbit burst 64k latency 50ms
     exec "$@"' sh "$0" --runs "$runs" --seconds "$seconds" tcp | tail -n +2
 }
 
+# A busy host may make one direction look slow, and the benchmark then exits with 1.
 ours_write() {
-  (on_nodes 2 1 --operation write --size 64K --qp 1 --tx-depth 16 --pair-time "$seconds" --timeout 60 </dev/null) |
+  { (on_nodes 2 1 --operation write --size 64K --qp 1 --tx-depth 4 --pair-time "$seconds" --timeout 60 </dev/null) || true; } |
     value_of bandwidth
 }
 
+# peer_write MESSAGES_PER_SECOND: about as many as the link carries. Its MB is 2^20 bytes, and its port 0x4853.
 peer_write() {
-  local options=(--CPU-freq --gid-index 1 --size 65536 --tx-depth 16 --duration "$((seconds + 2))" --margin 1 --report_gbits)
-  ib_write_bw --ib-dev rxe_n2r0 "${options[@]}" >"$scratch/server" 2>&1 &
-  once_listening $! ib_write_bw --ib-dev rxe_n1r0 "${options[@]}" 127.0.0.1 | awk '$1 == 65536 { print $5 * 1e6 * $1 }'
+  local options=(--CPU-freq --gid-index 1 --size 65536 --tx-depth 4 --iters "$(($1 * seconds))") server
+  ib_write_bw --ib-dev rxe_n2r0 "${options[@]}" >/dev/null &
+  server=$!
+  until grep -q ':4853 .* 0A' /proc/net/tcp /proc/net/tcp6; do
+    kill -0 "$server" 2>/dev/null || cannot_run "ib_write_bw's server did not start"
+    sleep 0.5
+  done
+  ib_write_bw --ib-dev rxe_n1r0 "${options[@]}" 127.0.0.1 | awk '$1 == 65536 { print $4 * 1048576 }'
+  wait "$server"
 }
 
 # On Soft-RoCE, so this script runs again in a guest.
 compare_rails() {
   have ib_write_bw || cannot_run "ib_write_bw is not installed (the Debian and Ubuntu package is perftest)"
   if [[ -z ${GUEST_BOOT-} ]]; then
-    "$SOURCE_DIR/tests/guest/run" --cpus 2 --timeout 1800 "$(realpath "$0")" --runs "$runs" --seconds "$seconds" rails |
+    "$SOURCE_DIR/tests/guest/run" --timeout 1800 "$(realpath "$0")" --runs "$runs" --seconds "$seconds" rails |
       tail -n +2
     return
   fi
   # shellcheck source=/dev/null
   source "$SOURCE_DIR/tests/network/soft_roce.bash"
-  scratch=$(mktemp -d)
   make_fabric 2 1
-  compare "RDMA write 64 KiB, Soft-RoCE" MB/s 1e6 write
-  tc qdisc add dev n1r0 root netem rate 8mbit
-  compare "RDMA write 64 KiB, Soft-RoCE at 8 Mb/s" MB/s 1e6 write
+  compare "RDMA write 64 KiB, Soft-RoCE" MB/s 1e6 write 200
+  for port in n1r0 n2r0; do tc qdisc add dev "$port" root netem rate 16mbit; done
+  compare "RDMA write 64 KiB, Soft-RoCE at 16 Mb/s" MB/s 1e6 write 30
 }
