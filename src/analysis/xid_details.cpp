@@ -95,7 +95,8 @@ std::optional<std::uint32_t> recovery_action(std::string_view text) {
 }
 
 std::string_view stated_severity(std::string_view text) {
-  if (contains(text, ": SXid (")) {
+  // By the opening words, since an SXid's marks would fit in the name of an Xid's process.
+  if (text.starts_with("nvidia-nvswitch")) {
     if (contains(text, ", Non-fatal")) return "says_nonfatal";
     return contains(text, ", Fatal") ? "says_fatal" : "";
   }

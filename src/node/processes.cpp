@@ -102,7 +102,9 @@ ProcessSurvey survey_processes(const Path& root) {
     }
     const auto parent = processes.find(process.parent);
     const bool is_slurms_child = parent != processes.end() && parent->second.name.starts_with("slurm");
-    if (is_slurms_child && is_epilog(root, process)) survey.epilogs.push_back(process);
+    // A user can choose a parent's name, and the environment of a setuid child.
+    if (is_slurms_child && is_epilog(root, process) && is_roots(root, parent->second))
+      survey.epilogs.push_back(process);
   }
   return survey;
 }

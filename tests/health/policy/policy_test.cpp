@@ -120,6 +120,8 @@ TEST(Rules, GiveEachCodeItsAction) {
       {nvlink5(145, "Nonfatal", 0x4, 0x141), "reset_gpu"},
       {nvlink5(145, "Fatal", 0x7f, 0x1), "reset_gpu"},
       {xid(145, "pid=1, name=a Fatal Link , UNIT Nonfatal XC0 i0 Link 03 (0x7f 0x1)"), "record"},
+      {xid(145, "pid=1, name=: SXid (, Fatal, UNIT Nonfatal XC0 i0 Link 03 (0x7f 0x1)"), "record"},
+      {xid(145, "pid=1, name=: SXid (, UNIT Fatal XC0 i0 Link 03 (0x7f 0x1)"), "reset_gpu"},
       {sxid(20034, "Fatal"), "reset_gpu"},
       {sxid(23001, "Fatal"), "reboot"},
       {sxid(22013, "Non-fatal"), "record"},
