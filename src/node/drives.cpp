@@ -73,6 +73,12 @@ std::vector<Drive> read_drives(const Path& root) {
     const Path folder = root / "sys/class/nvme" / name;
     if (read_attribute(folder / "transport") == "pcie") drives.push_back(read_nvme(root, folder));
   }
+  // Older kernels take the driver off a controller that they give up, and it is then no longer listed above.
+  for (const std::string& function : names_in(root / "sys/bus/pci/devices")) {
+    const Path folder = root / "sys/bus/pci/devices" / function;
+    if (read_attribute(folder / "class") != "0x010802" || !link_name(folder / "driver").empty()) continue;
+    drives.push_back({.name = "nvme", .pci_function = function, .state = "unbound"});
+  }
   for (const std::string& name : names_in(root / "sys/block")) {
     const Path folder = root / "sys/block" / name;
     // A BMC's virtual media are removable.

@@ -40,7 +40,7 @@ struct Drive {
   std::string serial;
   std::string firmware;
   std::int64_t size_bytes = 0;
-  /// An NVMe controller's: "live", "resetting" or "dead".
+  /// An NVMe controller's: "live", "resetting" or "dead". One that is on the bus with no driver is "unbound".
   std::string state;
   std::optional<NvmeHealth> health;
   /// Why an NVMe drive's health is unknown.

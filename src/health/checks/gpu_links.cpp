@@ -143,7 +143,13 @@ CheckResults check_nvlink_fabric(const Facts& facts, History&) {
   const bool switched = uses_nvswitches(facts);
   return for_each_nvidia_gpu(facts, [&](const Gpu& gpu, const GpuState& state) {
     const bool was_ready = gpu.baseline != nullptr && gpu.baseline->flag("fabric_ready");
-    if (!switched && !was_ready && state.fabric_status.value_or(0) == 0) return skip("the GPU is on no NVSwitch");
+    if (state.mig_enabled) return skip("MIG switches NVLink off");
+    // With no fabric to join, a healthy GPU can complete with an error. A rack's tray always has one.
+    const bool is_refused_by_rack = state.fabric_status.value_or(0) != 0 &&
+                                    (contains(state.info.name, "GB200") || contains(state.info.name, "GB300"));
+    if (!switched && !was_ready && !is_refused_by_rack) return skip("the GPU is on no NVSwitch");
+    constexpr std::int64_t kNotSupported = 3;
+    if (!was_ready && state.fabric_status == kNotSupported) return not_offered(state, "its fabric state");
     if (state.fabric_state.value_or(kFabricNone) == kFabricNone) return not_offered(state, "its fabric state");
     if (state.fabric_state != kFabricCompleted) {
       return fail_softly("the GPU has not joined the NVLink fabric; is the fabric manager running?");

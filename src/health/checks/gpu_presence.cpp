@@ -47,20 +47,30 @@ CheckResult presence_of(const Gpu& gpu, const Facts& facts) {
   return is_certain(absence) ? fail_fatally(why, Remedy::kReboot) : fail_softly(why, Remedy::kReboot);
 }
 
+// A healthy driver can stall, as while it frees a large job's memory, and then needs no repair.
+Remedy remedy_for_hang(bool hung, History& history) {
+  constexpr double kLongestStallS = 300;
+  constexpr std::int64_t kStallsToReboot = 3;
+  const double hung_for_s = history.held_for_s("driver hung", hung);
+  const std::int64_t stalls = history.total("driver stalls", hung && hung_for_s == 0 ? 1 : 0, kHourS);
+  return hung_for_s >= kLongestStallS || stalls >= kStallsToReboot ? Remedy::kReboot : Remedy::kWait;
+}
+
 }  // namespace
 
-CheckResults check_gpu_driver(const Facts& facts, History&) {
+CheckResults check_gpu_driver(const Facts& facts, History& history) {
   const std::vector<Gpu> gpus = gpus_of(facts);
   const bool hung = facts.gpus.hung || (facts.gpus && facts.gpus->nvml.nvml == node::NvmlStatus::kHung);
   // On a node without GPUs, only loading the library can hang.
   const bool has_gpus =
       !gpus.empty() || expected_gpu_count(facts).count > 0 || (facts.gpus && facts.gpus->nvml.simulated);
+  const Remedy remedy = remedy_for_hang(hung, history);
   if (hung && has_gpus) {
     std::string detail = facts.gpus ? nvml_trouble(facts) : facts.gpus.why;
     for (const Gpu& gpu : gpus) {
       if (gpu.state != nullptr && facts.gpus->nvml.hung_gpu == gpu.state->info.index) detail += ", about " + gpu.part();
     }
-    return {fail("driver unresponsive: " + detail, Remedy::kReboot)};
+    return {fail("driver unresponsive: " + detail, remedy)};
   }
   if (!facts.gpus) return {unknown(nvml_trouble(facts))};
   if (gpus.empty()) return {has_gpus && !nvml_answered(facts) ? unknown(nvml_trouble(facts)) : skip(kNoGpu)};

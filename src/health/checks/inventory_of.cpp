@@ -130,7 +130,7 @@ void add_drives(const Facts& facts, Inventory& inventory) {
   for (const node::Drive& drive : *facts.drives.value) {
     const std::string& place = drive.pci_function.empty() ? drive.serial : drive.pci_function;
     Part part{"drive", place.empty() ? drive.name : place};
-    if (inventory.find("drive", part.id) != nullptr) continue;
+    if (drive.state == "unbound" || inventory.find("drive", part.id) != nullptr) continue;
     set(part, "name", drive.name);
     set(part, "model", drive.model);
     set(part, "serial", drive.serial);

@@ -1,7 +1,10 @@
 #include "health/checks/sources.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
 #include <ctime>
 
 #include "health/checks/probe.hpp"
@@ -30,6 +33,15 @@ std::optional<std::int64_t> count_gres_gpus(std::string gres) {
     count += parse_integer(fields.back()).value_or(1);
   }
   return count;
+}
+
+// Only a device cgroup answers EPERM, and asking does not open the GPU.
+bool is_denied_a_gpu(const Path& root) {
+  constexpr std::string_view kPrefix = "nvidia";
+  return std::ranges::any_of(node::names_in(root / "dev"), [&](const std::string& name) {
+    return name.starts_with(kPrefix) && parse_integer(name.substr(kPrefix.size())) &&
+           ::access((root / "dev" / name).c_str(), R_OK | W_OK) != 0 && errno == EPERM;
+  });
 }
 
 }  // namespace
@@ -64,6 +76,11 @@ GpuFacts read_gpu_facts(const SiteConfig& site, const std::vector<node::PciDevic
   if (gpus.nvml.nvml == node::NvmlStatus::kHung && a_thread_ends_within(kLastWaitS)) {
     gpus.nvml.nvml = node::NvmlStatus::kFailed;
     gpus.nvml.unknown = "NVML answered only just after its deadline";
+  }
+  // NVML leaves such GPUs out without a word, as it does one that has failed.
+  if (gpus.nvml.nvml == node::NvmlStatus::kAnswered && is_denied_a_gpu(site.system_root)) {
+    gpus.nvml.nvml = node::NvmlStatus::kFailed;
+    gpus.nvml.unknown = "this process's cgroup hides GPUs from it; run the checks outside any job";
   }
   for (const node::PciDevice& device : pci) {
     if (device.kind == "gpu" && device.driver == "amdgpu")

@@ -82,6 +82,12 @@ CheckResult judge_scratch(const std::string& path, const node::Space& space, con
 }
 
 CheckResult judge_drive(const node::Drive& drive, const Facts& facts, History& history) {
+  if (drive.state == "unbound") {
+    const Part* known = facts.baseline.find("drive", drive.pci_function);
+    if (known == nullptr) return skip("it has no driver, and had none in the baseline");
+    return fail_softly(fmt::format("the drive (serial {}) has lost its driver", known->text("serial")),
+                       Remedy::kReboot);
+  }
   const std::string name = fmt::format("{} (serial {})", drive.name, drive.serial);
   if (drive.state == "dead") return fail(name + " is dead to the kernel", Remedy::kReboot);
   if (!drive.health) return unknown(drive.unknown);

@@ -91,7 +91,7 @@ TEST_F(Healthy, MigSwitchedOnAfterTheBaseline) {
   add_nvidia_gpus(2);
   add_nvswitch_and_manager();
   check();
-  nvml("mig:0=7 nvlinks_down:0=0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17");
+  nvml("mig:0=7 fabric_state:0=2 nvlinks_down:0=0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17");
   dir_.write("slurm.conf", "NodeName=n1 Gres=gpu:8\n");
   configure("[inventory]\nignore = ['gpu.partitioned']");
   check();
@@ -131,14 +131,14 @@ TEST_F(Gpus, Report14AHungDriverFailsOnTimeAndIsNotProbedAgain) {
   configure("gpu_deadline = '300ms'\ndeadline = '3s'");
   nvml("nvmlDeviceGetTotalEccErrors:1=hang");
   check();
-  EXPECT_THAT(result("gpu-driver-unresponsive"), fails("driver unresponsive", Remedy::kReboot));
+  EXPECT_THAT(result("gpu-driver-unresponsive"), fails("driver unresponsive", Remedy::kWait));
   EXPECT_THAT(with_status(kFail), ElementsAre("gpu-driver-unresponsive"));
   EXPECT_THAT(result("fatal-memory-error", kGpu1), is(kError));
   const Path lock = request_.site.spool_dir / "checks/gpus.lock";
   const std::string stuck(trim(read_file(lock)));
-  for (int passes = 0; passes < 2; ++passes) {
-    check(Occasion::kRoutine);
-    EXPECT_THAT(result("gpu-driver-unresponsive"), fails("process " + stuck + " has waited", Remedy::kReboot));
+  for (const Remedy remedy : {Remedy::kWait, Remedy::kReboot}) {
+    check(Occasion::kRoutine, 160);
+    EXPECT_THAT(result("gpu-driver-unresponsive"), fails("process " + stuck + " has waited", remedy));
     EXPECT_EQ(trim(read_file(lock)), stuck);
   }
   nvml("nvmlDeviceGetTotalEccErrors:1=0");
@@ -146,6 +146,20 @@ TEST_F(Gpus, Report14AHungDriverFailsOnTimeAndIsNotProbedAgain) {
   configure("");
   check();
   EXPECT_THAT(complaints(), IsEmpty());
+}
+
+TEST(Driver, ShortStallsAskForARebootOnlyWhenTheyRecur) {
+  History history;
+  Facts facts{.settings = {.gpus = 1}, .host = {.value = HostFacts()}};
+  const auto judge = [&](bool hung) {
+    history.advance(history.now_unix_s + 60, false);
+    facts.gpus.hung = hung;
+    return check_gpu_driver(facts, history).front();
+  };
+  for (const Remedy remedy : {Remedy::kWait, Remedy::kWait, Remedy::kReboot}) {
+    EXPECT_THAT(judge(true), fails("driver unresponsive", remedy));
+    EXPECT_THAT(judge(false), Not(is(kFail)));
+  }
 }
 
 TEST_F(Gpus, Report19ARebootWithOneGpuMissingFails) {
@@ -205,6 +219,12 @@ TEST_F(Gpus, Report20AndOnlyThere) {
   nvml("on_nvswitch=off fabric_state=1");
   check();
   EXPECT_THAT(complaints(), IsEmpty());
+  nvml("fabric_state=3 fabric_status:0=3 fabric_status:1=23");
+  check();
+  EXPECT_THAT(complaints(), IsEmpty());
+  nvml("name=NVIDIA_GB200");
+  check();
+  EXPECT_THAT(with_status(kFail), ElementsAre("nvlink-fabric gpu 0000:2a:00"));
 }
 
 TEST_F(Gpus, Report22TheRecoveryActionFailsAGpuWhoseCountersReadZero) {
@@ -235,6 +255,19 @@ TEST_F(Gpus, ABrokenMonitorIsNeitherAFaultNorAPass) {
   lose_second_gpu();
   check();
   EXPECT_THAT(result("gpu-count-short"), fails("1 of 2", Remedy::kReboot)) << "the bus needs no monitor";
+}
+
+TEST_F(Gpus, OneThatAJobsCgroupHidesIsNotMissing) {
+  put("dev/nvidia1", "");
+  check();
+  nvml("hidden:1=on");
+  put("dev/nvidia1.denied", "");
+  check();
+  EXPECT_THAT(with_status(kFail), IsEmpty());
+  EXPECT_THAT(result("gpu-count-short"), is(kError, "cgroup"));
+  erase("dev/nvidia1.denied");
+  check();
+  EXPECT_THAT(result("gpu-off-bus", kGpu1), fails("not listed", Remedy::kReboot));
 }
 
 TEST_F(Gpus, OneThatIsLostAndComesBackStaysOnRecord) {
@@ -586,6 +619,24 @@ TEST_F(Storage, ScratchWarnsOnlyOfWhatJobsLeaveBehind) {
   EXPECT_THAT(with_used(20), is(kPass));
 }
 
+TEST_F(Storage, ADriveThatTheKernelLetsGoFails) {
+  const Path drive = add_pci("0000:81:00.0", "144d:a824", "0x010802", "nvme");
+  add_pci("0000:82:00.0", "144d:a824", "0x010802", "");
+  link("sys/class/nvme/nvme0/device", drive);
+  put("sys/class/nvme/nvme0/transport", "pcie");
+  put("sys/class/nvme/nvme0/serial", "S1");
+  check();
+  EXPECT_THAT(with_status(kFail), IsEmpty());
+  erase("sys/class/nvme/nvme0");
+  erase(drive / "driver");
+  check();
+  EXPECT_THAT(with_status(kFail), ElementsAre("nvme-worn drive 0000:81:00.0"));
+  EXPECT_THAT(result("nvme-worn", "drive 0000:81:00.0"), fails("serial S1", Remedy::kReboot, kSoft));
+  link(drive / "driver", "vfio-pci");
+  check();
+  EXPECT_THAT(with_status(kFail), IsEmpty());
+}
+
 TEST(Nvme, WearAndWarnings) {
   History history;
   const auto judge = [&](std::uint8_t warning, std::uint8_t used_percent, std::uint8_t media_errors = 9) {
@@ -639,6 +690,9 @@ TEST_F(Host, AJobThatCannotCompleteFails) {
   add_process(30, "slurmd", 1, 0);
   add_process(31, "epilog", 30, 1234);
   put("proc/31/environ", "SLURM_SCRIPT_CONTEXT=epilog_slurmd");
+  add_process(33, "slurmd", 1, 1234);
+  add_process(34, "sudo", 33, 0);
+  put("proc/34/environ", "SLURM_SCRIPT_CONTEXT=epilog_slurmd");
   add_process(32, "python", 1, 1234, 'D');
   put("proc/32/cgroup", "0::/system.slice/slurmstepd.scope/job_7/step_0");
   check();

@@ -1,8 +1,10 @@
 #include "tests/health/checks/made_up_node.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -11,6 +13,14 @@
 #include "core/time.hpp"
 #include "health/checks/pass.hpp"
 #include "health/checks/probe.hpp"
+
+extern "C" int access(const char* path, int mode) noexcept {
+  if (::faccessat(AT_FDCWD, (std::string(path) + ".denied").c_str(), F_OK, 0) != 0) {
+    return ::faccessat(AT_FDCWD, path, mode, 0);
+  }
+  errno = EPERM;
+  return -1;
+}
 
 extern "C" int statvfs(const char* path, struct statvfs* status) noexcept {
   using namespace shakedown;

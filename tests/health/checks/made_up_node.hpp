@@ -16,7 +16,8 @@ void PrintTo(const CheckResult& result, std::ostream* out);
 /// A node named n1 that exists as a tree of files, with the stand-ins for NVML and libibverbs, and a clock of its own.
 ///
 /// This program's statvfs answers from a file .space in the folder: "hang", "error ERRNO", or the size, the free bytes
-/// and the free inodes, with "ro" after them for a read-only one.
+/// and the free inodes, with "ro" after them for a read-only one. Its access answers as a device cgroup does where
+/// there is a file PATH.denied.
 class MadeUpNode : public testing::Test {
  protected:
   static constexpr std::int64_t kGiB = std::int64_t{1} << 30;
