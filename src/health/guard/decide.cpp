@@ -19,6 +19,10 @@ constexpr double kBootRecheckS = 10;
 constexpr int kVerificationTries = 3;
 constexpr int kPollsBetweenVerifications = 6;
 constexpr const char* kBootCause = "the node has rebooted, and its checks have not passed yet";
+constexpr const char* kAwaitsReboot = "waiting for the reboot that Slurm was asked for";
+// Slurm's own reasons.
+constexpr const char* kCrashed = "Node unexpectedly rebooted";
+constexpr const char* kNotResponding = "Not responding";
 
 bool acts(const HealthState& state) { return state.mode >= Mode::kDrain && state.configuration_error.empty(); }
 
@@ -109,7 +113,16 @@ class Decider {
     return act(ActionKind::kDrain, "drain", format_reason(wanted_reason()));
   }
 
-  Action resume(const std::string& why) { return act(ActionKind::kResume, "resume", why); }
+  Action resume(const std::string& why) {
+    // A resume would cancel it.
+    if (view_.rebooting) return wait(Phase::kDrained, kAwaitsReboot);
+    // Slurm sets a node that crashed down, but keeps the reason of our hold, which came first. Whether such a node
+    // returns is for ReturnToService to say.
+    if (const auto reason = parse_reason(view_.reason); view_.down && reason && reason->kind == DrainKind::kBoot) {
+      return act(ActionKind::kUndrain, "undrain", view_.reason.ends_with(kNotResponding) ? kNotResponding : kCrashed);
+    }
+    return act(ActionKind::kResume, "resume", why);
+  }
 
   Action end_outage() {
     add_to_journal(state_, now_, "return", outage().cause);
@@ -235,7 +248,7 @@ class Decider {
 
   std::optional<Action> wait_until_idle() {
     if (view_.busy) return wait(Phase::kDrained, "waiting for its jobs to end");
-    if (view_.rebooting) return wait(Phase::kDrained, "waiting for the reboot that Slurm was asked for");
+    if (view_.rebooting) return wait(Phase::kDrained, kAwaitsReboot);
     return std::nullopt;
   }
 
@@ -376,7 +389,7 @@ bool is_our_drain(const HealthState& state, const NodeView& view) {
   if (view.reason == "Prolog error") return std::ranges::any_of(state.refused_jobs, &RefusedJob::prolog_failed);
   const Repair* const last = latest_repair(state);
   return last != nullptr && last->step >= Remedy::kReboot && state.outage->drained_unix_s > 0 &&
-         (view.reason == "Node unexpectedly rebooted" || view.reason == "Not responding");
+         (view.reason == kCrashed || view.reason == kNotResponding);
 }
 
 std::string reason_to_refuse(const HealthState& state, const std::string& job_id) {

@@ -18,6 +18,8 @@ enum class ActionKind : std::uint8_t {
   kLookAgain,
   kDrain,
   kResume,
+  /// Take our drain off a node that Slurm has set down meanwhile.
+  kUndrain,
   kReserve,
   kSubmit,
   kUnreserve,
@@ -27,7 +29,7 @@ enum class ActionKind : std::uint8_t {
 
 struct Action {
   ActionKind kind = ActionKind::kWait;
-  /// The reason for a drain, or the name of the job to submit.
+  /// The reason for Slurm, or the name of the job to submit.
   std::string argument;
 };
 

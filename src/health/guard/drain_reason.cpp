@@ -14,6 +14,19 @@ constexpr std::string_view kPrefix = "shakedown: ";
 constexpr std::size_t kLongestTextBytes = 200;
 constexpr std::array<std::string_view, 4> kKindNames{"fault", "fatal", "boot", "ordered"};
 
+// Slurm adds these to a reason, each after " : ". Anything else there is a person's.
+bool is_added_by_slurm(std::string_view text) {
+  constexpr std::array<std::string_view, 5> kAdditions{" : Not responding", " : ResumeTimeout reached",
+                                                       " : reboot issued", " : reboot complete", " : reboot timed out"};
+  while (!text.empty()) {
+    const auto* const addition =
+        std::ranges::find_if(kAdditions, [&](std::string_view known) { return text.starts_with(known); });
+    if (addition == kAdditions.end()) return false;
+    text.remove_prefix(addition->size());
+  }
+  return true;
+}
+
 std::string shortened(std::string text) {
   if (text.size() <= kLongestTextBytes) return text;
   std::size_t size = kLongestTextBytes - 3;
@@ -34,8 +47,7 @@ std::optional<DrainReason> parse_reason(std::string_view reason) {
   const std::size_t open = reason.rfind(" [");
   const std::size_t close = reason.find(']', open);
   if (!reason.starts_with(kPrefix) || close == std::string_view::npos || open < kPrefix.size()) return std::nullopt;
-  const std::string_view appended = reason.substr(close + 1);
-  if (!appended.empty() && !appended.starts_with(" : ")) return std::nullopt;
+  if (!is_added_by_slurm(reason.substr(close + 1))) return std::nullopt;
   const std::string_view tags = reason.substr(open + 2, close - open - 2);
   const auto* const kind = std::ranges::find(kKindNames, tags.substr(0, tags.find(',')));
   if (kind == kKindNames.end()) return std::nullopt;

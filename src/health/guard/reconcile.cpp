@@ -19,6 +19,7 @@ constexpr double kHastenWithinS = 24 * 3600;
 void perform(const Action& action, const NodeView& view, Store& store, Scheduler& scheduler) {
   if (action.kind == ActionKind::kDrain) scheduler.drain(action.argument, view.reason);
   if (action.kind == ActionKind::kResume) scheduler.resume(view.reason);
+  if (action.kind == ActionKind::kUndrain) scheduler.undrain(action.argument, view.reason);
   if (action.kind == ActionKind::kReserve) scheduler.reserve();
   if (action.kind == ActionKind::kUnreserve) scheduler.unreserve();
   if (action.kind != ActionKind::kSubmit) return;

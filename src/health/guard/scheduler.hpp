@@ -24,7 +24,7 @@ struct Census {
 struct NodeView {
   bool drained = false;
   bool down = false;
-  /// A job is on it, or is still ending.
+  /// A job is on it, even a suspended one, or is still ending.
   bool busy = false;
   /// Somebody has asked the scheduler to reboot it.
   bool rebooting = false;
@@ -50,9 +50,11 @@ class Scheduler {
   virtual ~Scheduler() = default;
 
   virtual NodeView look(const Question& question) = 0;
-  /// Both change nothing unless the node's reason is still `seen_reason`.
+  /// These change nothing unless the node's reason is still `seen_reason`.
   virtual void drain(const std::string& reason, const std::string& seen_reason) = 0;
   virtual void resume(const std::string& seen_reason) = 0;
+  /// Takes the drain off a node that is down, and leaves it down for `reason`.
+  virtual void undrain(const std::string& reason, const std::string& seen_reason) = 0;
 
   /// Keeps every job but ours off the node, until `unreserve`, which also ends ours.
   virtual void reserve() = 0;

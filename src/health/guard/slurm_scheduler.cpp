@@ -31,8 +31,11 @@ Environment guard_environment(const std::string& node, const Settings& settings)
   return environment;
 }
 
-SlurmScheduler::SlurmScheduler(std::string node, Path config_file, Settings settings)
-    : node_(std::move(node)), config_file_(std::move(config_file)), settings_(std::move(settings)) {}
+SlurmScheduler::SlurmScheduler(std::string node, Path config_file, Settings settings, Strings started_jobs)
+    : node_(std::move(node)),
+      config_file_(std::move(config_file)),
+      settings_(std::move(settings)),
+      started_jobs_(std::move(started_jobs)) {}
 
 std::vector<Strings> SlurmScheduler::call(const char* step, Strings arguments) const {
   const Path program = bin_dir() / "shakedown-slurm";
@@ -58,8 +61,9 @@ std::vector<Strings> SlurmScheduler::call(const char* step, Strings arguments) c
 NodeView SlurmScheduler::look(const Question& question) {
   NodeView view;
   bool whole = false;
-  for (Strings& row : call("read the node's state", {"look", question.census ? "census" : "",
-                                                     question.reservation ? "reservation" : "", question.job_id})) {
+  for (Strings& row : call("read the node's state",
+                           {"look", question.census ? "census" : "", question.reservation ? "reservation" : "",
+                            question.job_id, join(started_jobs_, " ")})) {
     row.resize(4);
     const std::string& key = row[0];
     view.drained |= key == "drained";
@@ -87,6 +91,10 @@ void SlurmScheduler::drain(const std::string& reason, const std::string& seen_re
 
 void SlurmScheduler::resume(const std::string& seen_reason) {
   std::ignore = call("resume the node", {"resume", seen_reason});
+}
+
+void SlurmScheduler::undrain(const std::string& reason, const std::string& seen_reason) {
+  std::ignore = call("take the drain back", {"undrain", seen_reason, reason});
 }
 
 void SlurmScheduler::reserve() { std::ignore = call("reserve the node", {"reserve"}); }

@@ -12,11 +12,13 @@ namespace shakedown::health {
 /// controller that hangs, costs one call and nothing else.
 class SlurmScheduler final : public Scheduler {
  public:
-  SlurmScheduler(std::string node, Path config_file, Settings settings);
+  /// `started_jobs` are the ids of those that may still be on the node.
+  SlurmScheduler(std::string node, Path config_file, Settings settings, Strings started_jobs = {});
 
   NodeView look(const Question& question) override;
   void drain(const std::string& reason, const std::string& seen_reason) override;
   void resume(const std::string& seen_reason) override;
+  void undrain(const std::string& reason, const std::string& seen_reason) override;
   void reserve() override;
   void unreserve() override;
   std::string submit_verification(const std::string& name) override;
@@ -33,6 +35,7 @@ class SlurmScheduler final : public Scheduler {
   std::string node_;
   Path config_file_;
   Settings settings_;
+  Strings started_jobs_;
 };
 
 /// All that the guard's children inherit, so that nothing of a job's reaches them.

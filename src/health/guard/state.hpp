@@ -95,7 +95,7 @@ struct JournalEntry {
   /// Counts up from 1 on each node.
   std::int64_t id = 0;
   double time_unix_s = 0;
-  /// "drain", "resume", "reserve", "submit", "unreserve", "reset_gpu", "reboot", "replace", "refuse",
+  /// "drain", "resume", "undrain", "reserve", "submit", "unreserve", "reset_gpu", "reboot", "replace", "refuse",
   /// "verify" for a verification's outcome, "release", "quarantine", or "return" when an outage has ended.
   std::string action;
   std::string detail;

@@ -111,10 +111,16 @@ std::string ThisMachine::run(const Repair& repair, const HealthState& state) {
   return outcome.ok() ? "" : fmt::format("{}: {}", words.front(), printable(outcome.failure()).substr(0, 300));
 }
 
+SlurmScheduler scheduler_for(const Guard& guard, const Settings& settings) {
+  Strings started;
+  for (const JobOnPart& job : guard.files.jobs().value_or(std::vector<JobOnPart>())) started.push_back(job.job_id);
+  return {guard.node, guard.config_file, settings, std::move(started)};
+}
+
 HealthState reconcile_with_slurm(Guard& guard, const Rules& rules, double patience_s) {
   const FileDescriptor acting = guard.files.lock(kActing, patience_s);
   if (!acting.is_open()) return guard.files.read();
-  SlurmScheduler scheduler(guard.node, guard.config_file, rules.settings);
+  SlurmScheduler scheduler = scheduler_for(guard, rules.settings);
   ThisMachine machine(guard, rules);
   return reconcile(guard.files, rules.settings, scheduler, machine);
 }

@@ -5,6 +5,7 @@
 #include "health/guard/intake.hpp"
 #include "health/guard/node_files.hpp"
 #include "health/guard/reconcile.hpp"
+#include "health/guard/slurm_scheduler.hpp"
 
 namespace shakedown::health {
 
@@ -27,6 +28,9 @@ class ThisMachine final : public Machine {
   Guard& guard_;
   const Rules& rules_;
 };
+
+/// Slurm, told of the jobs whose prolog has run here and whose epilog has not.
+SlurmScheduler scheduler_for(const Guard& guard, const Settings& settings);
 
 /// One reconcile step against Slurm. It is left to whoever holds the lock on acting for longer than `patience_s`.
 HealthState reconcile_with_slurm(Guard& guard, const Rules& rules, double patience_s);

@@ -84,9 +84,30 @@ give_back() {
   log_xid n3
   eventually health_is n3 '.health == "faulty" and .slurm_state == "draining"'
   health_is n3 ".incidents[-1].jobs == [\"$job\"]"
+
+  # Slurm calls the node idle meanwhile.
+  in_sandbox scontrol suspend "$job"
+  eventually shows n3 '^drained'
+  in_sandbox shakedown health release n3 --wait 3m
+  eventually health_is n3 '.activity == "waiting for its jobs to end"'
+  health_is n3 'all(.journal[]; .action != "reserve")'
+  in_sandbox shakedown health release n3 --no-verify --wait 3m
+  in_sandbox scontrol resume "$job"
   touch finish
   eventually job_is "$job" COMPLETED
-  give_back n3
+  eventually shows n3 '^idle none'
+}
+
+@test "a node that Slurm set down under the hold after a boot stays down" {
+  on_node n3 stop-watcher
+  for state in drain down; do in_sandbox scontrol update nodename=n3 state=$state reason='shakedown: rebooted [boot]'; done
+  echo another >boot_id
+  mv boot_id sandbox/nodes/n3/root/proc/sys/kernel/random/
+  on_node n3 start-watcher
+  eventually shows n3 '^down.? Node unexpectedly rebooted'
+  eventually health_is n3 '.outage == null'
+  in_sandbox scontrol update nodename=n3 state=resume
+  eventually shows n3 '^idle none'
 }
 
 @test "without a watcher the prolog requeues a batch job at once, and tells one that cannot be requeued" {

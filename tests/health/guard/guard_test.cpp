@@ -290,6 +290,33 @@ TEST_F(Guarding, Report4StaysOutOfServiceAfterABootUntilItsChecksPass) {
   EXPECT_THAT(node.slurm().reason, HasSubstr("gpu-count-short"));
 }
 
+TEST_F(Guarding, TheHoldAfterABootLeavesACrashedNodeDown) {
+  for (const std::string added : {"", " : Not responding"}) {
+    admin_resumes();
+    node.boot();
+    node.step();
+    ASSERT_THAT(node.slurm().reason, HasSubstr("[boot]"));
+    node.slurm().down = true;
+    node.slurm().reason += added;
+    node.run_for(60);
+    EXPECT_TRUE(node.slurm().down);
+    EXPECT_FALSE(node.slurm().drained);
+    EXPECT_EQ(node.slurm().reason, added.empty() ? "Node unexpectedly rebooted" : "Not responding");
+    EXPECT_FALSE(node.state.outage);
+  }
+}
+
+TEST_F(Guarding, AReturnCancelsNoRebootThatSlurmWasAskedFor) {
+  node.boot();
+  node.step();
+  node.slurm().rebooting = true;
+  node.run_for(10);
+  EXPECT_TRUE(node.slurm().rebooting);
+  node.slurm().rebooting = false;
+  node.run_for(1);
+  expect_returned();
+}
+
 TEST_F(Guarding, ACheckerThatNeverAnswersHoldsABootedNodeOnlyForAWhile) {
   node.checks_run = false;
   node.boot();
@@ -519,6 +546,9 @@ TEST(DrainReasons, AreKnownAgainWhateverTheyHold) {
   const DrainReason reason{.text = "a [b] : c", .kind = DrainKind::kFatal, .drill = true, .replacing = true};
   EXPECT_EQ(parse_reason(format_reason(reason)), reason);
   EXPECT_EQ(parse_reason(format_reason(reason) + " : reboot issued"), reason);
+  EXPECT_EQ(parse_reason(format_reason(reason) + " : reboot issued : Not responding"), reason);
+  EXPECT_FALSE(parse_reason(format_reason(reason) + " : ticket 1"));
+  EXPECT_FALSE(parse_reason(format_reason(reason) + " : reboot issued by Ada"));
   for (const char* other : {"", "shakedown: ", "shakedown: [fatal]", "shakedown: ask Ada", "x shakedown: y [fatal]",
                             "shakedown: y [fatal] ticket 1", "shakedown: y [ticket 1]"}) {
     EXPECT_FALSE(parse_reason(other)) << other;

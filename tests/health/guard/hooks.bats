@@ -226,6 +226,41 @@ use_gpus() {
   eventually test ! -e slurm/reserved
 }
 
+@test "the built-in benchmark blames a GPU only for a failure that it recorded" {
+  use_gpus
+  sed -i /^verify_command/d shakedown.toml
+  printf '#!/bin/sh\necho "MPI_Init failed" >&2\ncat %s/recorded\nexit 1\n' "$WORK" >bin/shakedown-gemm
+  chmod 755 bin/shakedown-gemm
+  start_watcher
+  shakedown health quarantine n1 3>&-
+  eventually state_is '.phase == "needs_person"'
+  shakedown health release n1 3>&-
+  eventually state_is 'any(.journal[]; .action == "verify" and (.detail | test("^error: .*MPI_Init")))'
+  state_is 'all(.incidents.list[]; .state == "closed")'
+
+  echo '{"type":"finding","schema":1,"check":"c","status":"fail","reason":"a wrong product"}' >recorded
+  # The three tries may be spent by now.
+  shakedown health release n1 3>&- || true
+  eventually is_drained_for 'verification gpu 0000:.*a wrong product'
+}
+
+@test "a failed check drains the node although the spool cannot be written" {
+  use_gpus
+  echo row_remap_failed:0=on >root/nvml.script
+  mkdir -p spool/health/brief.json
+  shakedown-guard check --config shakedown.toml 3>&-
+  is_drained_for fatal-memory-error
+  [[ ! -e spool/health/state.json ]]
+}
+
+@test "the switch works although the node cannot publish" {
+  mkdir records/health
+  touch records/health/nodes
+  shakedown health off
+  hook healthcheck 3>&-
+  eventually state_is '.mode == "off"'
+}
+
 @test "mistakes in the commands are named" {
   first_start
   run -2 shakedown health release

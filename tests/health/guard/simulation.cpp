@@ -154,6 +154,7 @@ NodeView SimulatedNode::look(const Question& question) {
   NodeView view{.drained = node.drained,
                 .down = node.down,
                 .busy = node.busy,
+                .rebooting = node.rebooting,
                 .reason = node.reason,
                 .reserved = question.reservation && node.reserved,
                 .job_ended = !question.job_id.empty() && !node.job_waits};
@@ -181,8 +182,16 @@ void SimulatedNode::resume(const std::string& seen_reason) {
   if (before_change) std::exchange(before_change, {})();
   call([&] {
     if (slurm().reason != seen_reason) return;
-    slurm().drained = slurm().down = false;
+    slurm().drained = slurm().down = slurm().rebooting = false;
     slurm().reason.clear();
+  });
+}
+
+void SimulatedNode::undrain(const std::string& reason, const std::string& seen_reason) {
+  call([&] {
+    if (slurm().reason != seen_reason) return;
+    slurm().drained = false;
+    slurm().reason = reason;
   });
 }
 

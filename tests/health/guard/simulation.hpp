@@ -15,6 +15,7 @@ struct SlurmNode {
   bool drained = false;
   bool down = false;
   bool busy = false;
+  bool rebooting = false;
   std::string reason;
   double since_unix_s = 0;
   bool reserved = false;
@@ -66,6 +67,7 @@ class SimulatedNode final : public Store, public Machine, public Scheduler {
   NodeView look(const Question& question) override;
   void drain(const std::string& reason, const std::string& seen_reason) override;
   void resume(const std::string& seen_reason) override;
+  void undrain(const std::string& reason, const std::string& seen_reason) override;
   void reserve() override;
   void unreserve() override;
   std::string submit_verification(const std::string& name) override;

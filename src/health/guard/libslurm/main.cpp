@@ -59,15 +59,31 @@ const node_info_t& load_node(std::string name) {
   return find_node({nodes->node_array, nodes->record_count}, name);
 }
 
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+slurm_step_id_t whole_job(std::uint32_t id) {
+  return {.sluid = 0, .job_id = id, .step_het_comp = NO_VAL, .step_id = NO_VAL};
+}
+#else
+std::uint32_t whole_job(std::uint32_t id) { return id; }
+#endif
+
+auto& job_id_in(auto& message) {
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
+  return message.step_id.job_id;
+#else
+  return message.job_id;
+#endif
+}
+
 // Null for a job that Slurm has forgotten.
 job_info_t* load_job(std::uint32_t id) {
   job_info_msg_t* jobs = nullptr;
-  const int status = slurm_load_job(&jobs, id, SHOW_ALL);
+  const int status = slurm_load_job(&jobs, whole_job(id), SHOW_ALL);
   if (status != SLURM_SUCCESS && errno == ESLURM_INVALID_JOB_ID) return nullptr;
   check(status);
   // The id of an array's last task also names the whole array.
   for (job_info_t& job : std::span(jobs->job_array, jobs->record_count)) {
-    if (job.job_id == id) return &job;
+    if (job_id_in(job) == id) return &job;
   }
   return nullptr;
 }
@@ -91,11 +107,27 @@ std::uint32_t base_state(const job_info_t& job) { return job.job_state & JOB_STA
 
 bool is_ending(const job_info_t& job) { return (job.job_state & JOB_COMPLETING) != 0; }
 
+// Running or suspended there.
+bool holds_node(const job_info_t* job, const std::string& node) {
+  return job != nullptr && (base_state(*job) == JOB_RUNNING || base_state(*job) == JOB_SUSPENDED) &&
+         job->nodes != nullptr && expand_hostlist(job->nodes).contains(node);
+}
+
+// Slurm calls a node idle when its jobs are suspended, so those that started here are asked about.
+bool is_busy(const node_info_t& node, const Strings& started_jobs) {
+  const std::uint32_t base = node.node_state & NODE_STATE_BASE;
+  if ((base != NODE_STATE_IDLE && base != NODE_STATE_DOWN) || (node.node_state & NODE_STATE_COMPLETING) != 0)
+    return true;
+  return is_drained(node) && std::ranges::any_of(started_jobs, [&](const std::string& id) {
+           return holds_node(load_job(job_number(id)), node.name);
+         });
+}
+
 void flag(const char* name, bool is_set) {
   if (is_set) fmt::print("{}\n", name);
 }
 
-// CENSUS RESERVATION JOB, each empty unless it is asked about.
+// CENSUS RESERVATION JOB STARTED_JOBS, each empty unless it is asked about.
 void look(const std::string& name, Strings& words) {
   // The job comes first: one that has ended by now has left its result, and its node is seen as it was afterwards.
   const job_info_t* const job = words[2].empty() ? nullptr : load_job(job_number(words[2]));
@@ -103,10 +135,9 @@ void look(const std::string& name, Strings& words) {
   flag("reserved", !words[1].empty() && is_reserved(name));
   const std::span<node_info_t> nodes = words[0].empty() ? std::span<node_info_t>() : all_nodes();
   const node_info_t& node = words[0].empty() ? load_node(name) : find_node(nodes, name);
-  const std::uint32_t base = node.node_state & NODE_STATE_BASE;
   flag("drained", is_drained(node));
-  flag("down", base == NODE_STATE_DOWN);
-  flag("busy", (base != NODE_STATE_IDLE && base != NODE_STATE_DOWN) || (node.node_state & NODE_STATE_COMPLETING) != 0);
+  flag("down", (node.node_state & NODE_STATE_BASE) == NODE_STATE_DOWN);
+  flag("busy", is_busy(node, split_words(words[3])));
   flag("rebooting", (node.node_state & (NODE_STATE_REBOOT_REQUESTED | NODE_STATE_REBOOT_ISSUED)) != 0);
   fmt::print("reason\t{}\n", text_of(node.reason));
   const auto exists = [](const node_info_t& other) {
@@ -137,6 +168,11 @@ void drain(const std::string& name, Strings& words) { change_state(name, words[0
 // SEEN_REASON
 void resume(const std::string& name, Strings& words) { change_state(name, words[0], NODE_RESUME, nullptr); }
 
+// SEEN_REASON REASON
+void undrain(const std::string& name, Strings& words) {
+  change_state(name, words[0], NODE_STATE_UNDRAIN, words[1].data());
+}
+
 void reserve(const std::string& name, Strings&) {
   if (is_reserved(name)) return;
   std::string node = name;
@@ -158,7 +194,7 @@ void unreserve(const std::string& name, Strings&) {
   std::string reservation = reservation_of(name);
   for (const job_info_t& job : own_jobs()) {
     const bool is_live = base_state(job) <= JOB_SUSPENDED;
-    if (is_live && text_of(job.resv_name) == reservation) slurm_kill_job(job.job_id, SIGKILL, 0);
+    if (is_live && text_of(job.resv_name) == reservation) slurm_kill_job(whole_job(job_id_in(job)), SIGKILL, 0);
   }
   reservation_name_msg_t request{};
   request.name = reservation.data();
@@ -182,7 +218,7 @@ std::string partition_of(const std::string& node) {
 // NAME SCRIPT MINUTES PARTITION ACCOUNT QOS
 void submit(const std::string& name, Strings& words) {
   for (const job_info_t& job : own_jobs()) {
-    if (text_of(job.name) == words[0]) return fmt::print("{}\n", job.job_id);
+    if (text_of(job.name) == words[0]) return fmt::print("{}\n", job_id_in(job));
   }
   Strings texts{name, reservation_of(name), words[3].empty() ? partition_of(name) : words[3], "/", "/dev/null"};
   job_desc_msg_t job;
@@ -208,7 +244,7 @@ void submit(const std::string& name, Strings& words) {
   for (job.env_size = 0; environ[job.env_size] != nullptr;) ++job.env_size;
   submit_response_msg_t* response = nullptr;
   check(slurm_submit_batch_job(&job, &response));
-  fmt::print("{}\n", response->job_id);
+  fmt::print("{}\n", job_id_in(*response));
 }
 
 // A batch job that never starts has nobody to notify. Its owner chose the path, so it is opened as the owner.
@@ -239,22 +275,21 @@ void requeue(const std::string&, Strings& words) {
     if (error != 0 && error != ESLURM_JOB_PENDING) throw RunError(slurm_strerror(error));
     return flag("requeued", true);
   }
-  slurm_notify_job(job->job_id, words[1].data());
+  slurm_notify_job(whole_job(job_id_in(*job)), words[1].data());
   if (job->batch_flag != 0) write_to_output(*job, words[1]);
   flag("told", true);
 }
 
 // JOB
-void hasten(const std::string&, Strings& words) {
+void hasten(const std::string& name, Strings& words) {
   const job_info_t* const job = load_job(job_number(words[0]));
   const bool is_pending = job != nullptr && base_state(*job) == JOB_PENDING;
-  if (job != nullptr && (is_ending(*job) || (base_state(*job) == JOB_RUNNING && job->restart_cnt == 0))) {
-    return flag("later", true);
-  }
+  // Slurm may not have heard of the failed prolog yet.
+  if (holds_node(job, name) || (job != nullptr && is_ending(*job))) return flag("later", true);
   if (is_pending) {
     job_desc_msg_t update;
     slurm_init_job_desc_msg(&update);
-    update.job_id = job->job_id;
+    job_id_in(update) = job_id_in(*job);
     // Its nodes refuse a credential of the same second as the one that they revoked.
     update.begin_time = std::time(nullptr) + 1;
     if (job->priority == 0 && contains(text_of(job->state_desc), "launch failed requeued held"))
@@ -283,10 +318,10 @@ struct Step {
   void (*run)(const std::string& node, Strings& words);
 };
 
-constexpr std::array kSteps{
-    Step{"look", 3, look},       Step{"drain", 2, drain},         Step{"resume", 1, resume},
-    Step{"reserve", 0, reserve}, Step{"unreserve", 0, unreserve}, Step{"submit", 6, submit},
-    Step{"requeue", 2, requeue}, Step{"hasten", 1, hasten},       Step{"identify", 0, identify}};
+constexpr std::array kSteps{Step{"look", 4, look},        Step{"undrain", 2, undrain}, Step{"drain", 2, drain},
+                            Step{"resume", 1, resume},    Step{"reserve", 0, reserve}, Step{"unreserve", 0, unreserve},
+                            Step{"submit", 6, submit},    Step{"requeue", 2, requeue}, Step{"hasten", 1, hasten},
+                            Step{"identify", 0, identify}};
 
 void run(const Strings& arguments) {
   for (const Step& step : kSteps) {

@@ -4,6 +4,7 @@
 
 #include "core/install_paths.hpp"
 #include "core/process.hpp"
+#include "core/records.hpp"
 #include "core/time.hpp"
 #include "health/guard/decide.hpp"
 #include "health/guard/slurm_scheduler.hpp"
@@ -33,6 +34,16 @@ Verdict judge_checks(const CheckResults& results, const Policy& policy) {
   return {};
 }
 
+// Open MPI also exits with 1, when it cannot start. So our own benchmark is believed only for what it has recorded.
+std::optional<std::string> recorded_failure(const std::string& json_lines) {
+  Records records;
+  parse_records(json_lines, "the benchmark's output", records);
+  const auto result = std::ranges::find(records.results, Status::kFail, &Result::status);
+  if (result != records.results.end()) return result->reason;
+  const auto finding = std::ranges::find(records.findings, Status::kFail, &Finding::status);
+  return finding == records.findings.end() ? std::nullopt : std::optional(finding->reason);
+}
+
 Verdict run_benchmark(const Guard& guard, const Settings& settings, Strings words, const GpuState* gpu) {
   const std::string part = gpu == nullptr ? "" : "gpu " + gpu->info.pci;
   // Without Slurm's variables, MPI runs as one process.
@@ -45,14 +56,16 @@ Verdict run_benchmark(const Guard& guard, const Settings& settings, Strings word
                                        .environment = environment,
                                        .on_output = [](std::string_view) {}});
   if (outcome.ok()) return {};
-  const std::string detail = fmt::format("{}{}{}: {}", Path(words.front()).filename().string(),
-                                         part.empty() ? "" : " on ", part, printable(outcome.failure()).substr(0, 300));
-  if (outcome.exit_code != kExitWrongAnswer || outcome.timed_out) return {Status::kError, detail};
+  const auto failure = settings.verify_command ? std::optional(outcome.failure()) : recorded_failure(outcome.out);
+  const std::string detail =
+      fmt::format("{}{}{}: {}", Path(words.front()).filename().string(), part.empty() ? "" : " on ", part,
+                  printable(failure.value_or(outcome.failure())).substr(0, 300));
+  if (!failure || outcome.exit_code != kExitWrongAnswer || outcome.timed_out) return {Status::kError, detail};
   return {Status::kFail, detail, part};
 }
 
 Verdict run_benchmarks(const Guard& guard, const Settings& settings, const std::vector<GpuState>& gpus) {
-  const Strings words = settings.verify_command.value_or(Strings{bin_dir() / "shakedown-gemm"});
+  const Strings words = settings.verify_command.value_or(Strings{bin_dir() / "shakedown-gemm", "--json"});
   if (words.empty()) return {.detail = "the checks passed, and no benchmark is set"};
   const bool each_gpu = settings.verify_each_gpu && !gpus.empty();
   for (std::size_t index = 0; index < (each_gpu ? gpus.size() : 1); ++index) {

@@ -92,7 +92,12 @@ void check_node(Guard& guard) {
   run_round(guard, *rules,
             wants_all_checks(guard.files.read(), unix_time_s()) ? Occasion::kEverything : Occasion::kRoutine);
   lock.close();
-  wake_watcher(guard);
+  if (guard.files.is_durable()) return wake_watcher(guard);
+  // On a full disk only this process knows the results, and a watcher would find the checks due again at once. A fault
+  // that clears itself is left, since nobody would know to take its drain back.
+  if (needs_of(guard.files.read().incidents).remedy != Remedy::kWait) {
+    reconcile_with_slurm(guard, *rules, rules->settings.slurm_deadline_s);
+  }
 }
 
 void listen_to_nvml(Guard& guard) {
@@ -122,7 +127,7 @@ void repair_node(Guard& guard) {
     const FileDescriptor no_checker = guard.files.lock(kChecker, kClearGpusWithinS);
     const std::optional<Rules> rules = refresh(guard);
     if (!rules) return;
-    SlurmScheduler scheduler(guard.node, guard.config_file, rules->settings);
+    SlurmScheduler scheduler = scheduler_for(guard, rules->settings);
     ThisMachine machine(guard, *rules);
     carry_out_repair(guard.files, scheduler, machine);
   }
@@ -134,7 +139,12 @@ void publish_state(Guard& guard) {
   if (!guard.site.records_dir) return;
   const Path& records_dir = *guard.site.records_dir;
   until_current(guard, kPublisher, [&](const HealthState& state) {
-    publish(records_dir, state);
+    try {
+      publish(records_dir, state);
+    } catch (const std::exception& error) {
+      // Any user can fill the shared file system, and the switch must work all the same.
+      guard.files.log(error.what());
+    }
     const bool off = is_switched_off(records_dir);
     const std::vector<Order> orders = waiting_orders(records_dir, guard.node);
     if (orders.empty() && off == state.switched_off) return;
