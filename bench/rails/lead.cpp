@@ -47,13 +47,19 @@ class Leader {
     pairs::Network network{names_, {analysis::SwitchTree(switches)}, {}, true, pairs::share_a_machine(hosts_)};
     plan_ = plan_rails(names_, network.fabric.tree, ports_by_node_, settings_);
     const std::set<std::size_t> connected = hand_out_ports(network);
-    crew_.report({.results = skips("the node has no RDMA port that is up on a fabric with other nodes", connected)});
+    crew_.report({.results = skips(plan_.on_another_fabric.empty()
+                                       ? "the node has no RDMA port that is up on a fabric with other nodes"
+                                       : "the node has no InfiniBand or RoCE fabric",
+                                   connected)});
     pairs::Scanner scanner(crew_, network, settings_.scan, kinds_.size());
     scanner.report(plan_.findings);
     if (plan_.rails.empty()) return;
 
     look(network);
-    for (std::size_t number = 0; number < kinds_.size(); ++number) scan(trial(number), network, scanner);
+    for (std::size_t number = 0; number < kinds_.size(); ++number) {
+      if (kinds_[number].on_gpu) leave_out_far_ports(network, scanner);
+      scan(trial(number), network, scanner);
+    }
     shut_down(network, scanner);
   }
 
@@ -89,12 +95,15 @@ class Leader {
     return "";
   }
 
-  // For the nodes that are not `measured`. A node with GPUs is bought for its fabric, so there a skip leaves a gap.
+  // For the nodes that are not `measured`. A node with GPUs is bought for its fabric, so there a skip leaves a gap,
+  // unless it has a fabric that only the collectives can measure.
   [[nodiscard]] std::vector<Result> skips(const std::string& why, const std::set<std::size_t>& measured) const {
     std::map<bool, Strings> nodes_by_need;
     const bool is_make_believe = pairs::share_a_machine(hosts_);
     for (std::size_t node = 0; node < names_.size(); ++node) {
-      const bool needs_it = (nodes_[node].has_real_gpus && !is_make_believe) || settings_.devices.names_the_fabric();
+      const bool needs_it =
+          (nodes_[node].has_real_gpus && !is_make_believe && !plan_.on_another_fabric.contains(node)) ||
+          settings_.devices.names_the_fabric();
       if (!measured.contains(node)) nodes_by_need[needs_it].push_back(names_[node]);
     }
     std::vector<Result> results;
@@ -131,9 +140,26 @@ class Leader {
         gpu_by_port_[id] = nodes_[node].gpu_names[drivers[index]];
         connected.insert(node);
       }
+      if (settings_.devices.names_the_fabric()) continue;
+      for (const std::size_t index : nics_far_from_gpus(places, nodes_[node].gpus))
+        far_from_gpus_.emplace(node, rails[index]);
     }
     crew_.ask(questions);
     return connected;
+  }
+
+  // Through a CPU's root complex even a healthy port is far below its rate. The scans of host memory come first.
+  void leave_out_far_ports(pairs::Network& network, pairs::Scanner& scanner) const {
+    std::set<std::string> ports;
+    for (const PortId& id : far_from_gpus_) {
+      std::erase(network.fabric.rails[id.second].nodes, id.first);
+      ports.insert(seen(id).name());
+    }
+    if (ports.empty()) return;
+    scanner.report({{.check = "port-far-from-gpus",
+                     .status = Status::kSkip,
+                     .reason = fmt::format("Not tested from GPU memory, since no GPU shares a PCIe switch with it: {}.",
+                                           join({ports.begin(), ports.end()}, ", "))}});
   }
 
   [[nodiscard]] const SeenPort& seen(const PortId& id) const { return plan_.rails[id.second].ports[id.first].value(); }
@@ -240,6 +266,7 @@ class Leader {
   std::vector<std::vector<SeenPort>> ports_by_node_;
   RailPlan plan_;
   std::map<PortId, std::string> gpu_by_port_;
+  std::set<PortId> far_from_gpus_;
 };
 
 }  // namespace

@@ -9,12 +9,21 @@
 
 #include "bench/pairs/network.hpp"
 #include "core/hostlist.hpp"
+#include "node/identity.hpp"
 
 namespace shakedown::bench::rails {
 namespace {
 
 using Ports = std::vector<SeenPort>;
 using Nodes = std::set<std::size_t>;
+
+/// No front end has as many ports as this.
+constexpr std::ptrdiff_t kPortsOfAGpuFabric = 8;
+
+bool share_a_bridge(const Place& one, const Place& other) {
+  const Path shared(one.path.begin(), std::ranges::mismatch(one.path, other.path).in1);
+  return node::normal_pci_address(shared.parent_path().filename().string()).has_value();
+}
 
 std::string pci_key(const SeenPort& port) {
   return port.place.path.empty() ? port.name()
@@ -69,6 +78,9 @@ class Planner {
           some_are_routable_ |= port.is_active() && port.gid_is_routable;
         } else {
           leave_out(port, port.left_out);
+          if (port.left_out != kOtherKindOfFabric || !port.is_active()) continue;
+          on_another_fabric_.insert(node);
+          other_fabric_bits_per_s_ = std::max(other_fabric_bits_per_s_, port.bits_per_s);
         }
       }
     }
@@ -146,13 +158,22 @@ class Planner {
   // Storage, management and a board's own NVSwitches have RDMA ports too, which need not reach other nodes.
   [[nodiscard]] std::string why_not_fabric(const Column& column) const {
     if (settings_.devices.names_the_fabric()) return "";
+    constexpr const char* kSlowerKind = "it is a slower kind of card than the fabric's";
+    // Only root can read the mark of the card that manages the NVSwitches, whose ports are InfiniBand at 100 Gb/s.
+    const auto is_twice_as_fast = [&](const Column& other) {
+      return other.usable.size() > 1 && other.example->is_ethernet && other.bits_per_s >= 2 * column.bits_per_s &&
+             other.example->board_id != column.example->board_id;
+    };
+    if (column.bits_per_s > 0 && (other_fabric_bits_per_s_ >= 2 * column.bits_per_s ||
+                                  std::ranges::count_if(columns_, is_twice_as_fast) >= kPortsOfAGpuFabric))
+      return kSlowerKind;
     std::ptrdiff_t infiniband_lead = 0;
     for (const Column& other : columns_) {
       if (other.usable.size() < 2) continue;
       const bool is_far_faster = column.example->is_ethernet ? other.bits_per_s >= 2 * column.bits_per_s
                                                              : other.bits_per_s > 2 * column.bits_per_s;
       if (is_far_faster && column.bits_per_s > 0 && other.example->board_id != column.example->board_id)
-        return "it is a slower kind of card than the fabric's";
+        return kSlowerKind;
       if (other.bits_per_s >= column.bits_per_s) infiniband_lead += other.example->is_ethernet ? -1 : 1;
     }
     const auto is_infiniband = [](const Column& other) {
@@ -291,7 +312,13 @@ class Planner {
                .reason = "No RoCE port has a routable GID, so link-local ones were used. They do not cross a router.",
                .advice = "Ask the provider to give the rails' interfaces addresses."});
     }
-    if (settings_.rails > plan_.rails.size()) {
+    if (plan_.rails.empty() && !on_another_fabric_.empty()) {
+      plan_.on_another_fabric = on_another_fabric_;
+      add({}, {.check = "rails-unused",
+               .status = settings_.rails ? Status::kError : Status::kWarn,
+               .reason = "The fabric is neither InfiniBand nor RoCE, as with EFA, so its ports were not tested.",
+               .advice = "Only the collectives measure it. They can name a slow group of nodes, but no NIC."});
+    } else if (settings_.rails > plan_.rails.size()) {
       add({}, {.check = "rails-unused",
                .status = Status::kFail,
                .reason = fmt::format("The fabric should have {}, and has {}.", count_of(*settings_.rails, "rail"),
@@ -313,6 +340,8 @@ class Planner {
   const Settings& settings_;
   std::vector<Ports> candidates_;
   bool some_are_routable_ = false;
+  Nodes on_another_fabric_;
+  double other_fabric_bits_per_s_ = 0;
   std::vector<Column> columns_;
   /// Ports' names, by check and reason.
   std::map<std::pair<std::string, std::string>, NodeSet> left_out_;
@@ -353,6 +382,17 @@ std::vector<std::size_t> nearest_gpus(const std::vector<Place>& nics, const std:
     nearest.push_back(best);
   }
   return nearest;
+}
+
+std::vector<std::size_t> nics_far_from_gpus(const std::vector<Place>& nics, const std::vector<Place>& gpus) {
+  std::vector<std::size_t> far;
+  for (std::size_t nic = 0; nic < nics.size(); ++nic) {
+    if (std::ranges::none_of(gpus, [&](const Place& gpu) { return share_a_bridge(nics[nic], gpu); }))
+      far.push_back(nic);
+  }
+  // On Grace and in virtual machines, no NIC has one.
+  if (far.size() == nics.size()) far.clear();
+  return far;
 }
 
 }  // namespace shakedown::bench::rails

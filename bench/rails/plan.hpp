@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "analysis/pairs/fabric.hpp"
@@ -22,6 +23,8 @@ struct RailPlan {
   std::vector<PlannedRail> rails;
   /// Ports that are down, missing, hung or slow, and those that are left out.
   std::vector<Finding> findings;
+  /// Where there is no rail: the nodes that have a fabric of another kind, such as EFA.
+  std::set<std::size_t> on_another_fabric;
 };
 
 RailPlan plan_rails(const Strings& nodes, const analysis::SwitchTree& tree,
@@ -32,5 +35,9 @@ Finding link_down(const SeenPort& port, const std::string& state, Status status)
 
 /// For each NIC, the GPU that is the fewest bridges away, and of equals the one with the fewest NICs so far.
 std::vector<std::size_t> nearest_gpus(const std::vector<Place>& nics, const std::vector<Place>& gpus);
+
+/// The NICs that share no PCIe bridge with a GPU while others do, as those for storage. No job uses them for GPU
+/// memory.
+std::vector<std::size_t> nics_far_from_gpus(const std::vector<Place>& nics, const std::vector<Place>& gpus);
 
 }  // namespace shakedown::bench::rails

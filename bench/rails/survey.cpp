@@ -55,8 +55,7 @@ void choose_gid(const node::RdmaPort& port, const GidChoice& choice, SeenPort& s
 
 std::string why_no_rail(const Path& root, const node::RdmaPort& port, const DeviceFilter& filter) {
   const Path folder = root / "sys/class/infiniband" / port.device;
-  if (port.link_layer != "InfiniBand" && port.link_layer != "Ethernet")
-    return "it is neither InfiniBand nor RoCE, and so is untested";
+  if (port.link_layer != "InfiniBand" && port.link_layer != "Ethernet") return std::string(kOtherKindOfFabric);
   if (contains(node::read_attribute(folder / "node_type"), "RNIC")) return "it is iWARP, and so is untested";
   if (filter.names_the_fabric()) return "";
   // The devices through which the planes of a multi-plane NIC are managed. They have no queue pairs for data.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "bench/rails/settings.hpp"
@@ -17,6 +18,9 @@ struct Place {
   int numa_node = -1;
   bool operator==(const Place&) const = default;
 };
+
+/// SeenPort::left_out of an EFA port, which has no reliable connections.
+inline constexpr std::string_view kOtherKindOfFabric = "it is neither InfiniBand nor RoCE, and so is untested";
 
 struct SeenPort {
   std::string device;

@@ -73,6 +73,8 @@ struct Simulation {
   std::optional<SwitchTree> wiring;
   /// How many pairs a leaf's uplinks carry at full speed, by leaf. Empty for a spine that never blocks.
   std::vector<double> uplinks;
+  /// By node: what all its rails carry together, as when NICs share a PCIe link. Empty for no such limit.
+  std::vector<double> host_links;
   /// Chances that a reading is a tenth of what it should be.
   double stall_chance = 0;
   std::size_t retest_rounds_left = 1000;
@@ -89,7 +91,9 @@ struct Simulation {
     const auto is_crowded = [&](const Probe& probe) {
       return !uplinks.empty() && tree.distance(probe.from, probe.to) > 0;
     };
+    std::vector<double> rails_in_use(tree.nodes());
     for (const Probe& probe : round) {
+      ++rails_in_use[probe.from], ++rails_in_use[probe.to];
       if (is_crowded(probe)) ++load_at(probe.from, probe), ++load_at(probe.to, probe);
     }
     std::normal_distribution<double> scatter(1, noise);
@@ -103,6 +107,9 @@ struct Simulation {
       if (is_crowded(probe)) {
         for (const std::size_t node : {probe.from, probe.to})
           speed = std::min(speed, uplinks[tree.leaf_of(node)] / load_at(node, probe));
+      }
+      for (const std::size_t node : {probe.from, probe.to}) {
+        if (!host_links.empty()) speed = std::min(speed, host_links[node] / rails_in_use[node]);
       }
       if (stall_chance > 0 && std::bernoulli_distribution(stall_chance)(random)) speed /= 10;
       values.emplace_back(speed * scatter(random));
@@ -325,6 +332,22 @@ TEST(Parts, APortThatDiesDuringTheScanIsNotTakenForAPath) {
 TEST(Parts, ASlightLossOfSpeedIsNotConfirmed) {
   EXPECT_THAT((Simulation{.fabric = fabric_of(8, 2), .planted = {{Part::kNic, 2, 1, 0.88}}, .noise = 0.002}.named()),
               ElementsAre("nic 2 on 1?"));
+}
+
+TEST(Parts, RailsThatShareAHostLinkAreNotHeldAgainstRailsThatRanAlone) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    Simulation fleet{.fabric = fabric_of(32, 2), .host_links = std::vector(32, 1.0), .random = std::mt19937_64(seed)};
+    fleet.host_links[5] = 0.88;
+    for (const Fault& fault : fleet.diagnose().faults) EXPECT_GT(fault.value, 0.8 * fault.reference) << seed;
+    fleet.host_links[5] = 0.5;
+    EXPECT_THAT(fleet.named(), ElementsAre("node 5")) << seed;
+  }
+}
+
+TEST(Parts, ARailThatNoNodeTakesPartInIsNoFault) {
+  Simulation fleet{.fabric = fabric_of(32, 3, {8}), .planted = {{Part::kNode, 5}}};
+  fleet.fabric.rails[1].nodes.clear();
+  EXPECT_THAT(fleet.named(), ElementsAre("node 5"));
 }
 
 TEST(Spine, OversubscriptionIsNoFaultAndHidesNone) {

@@ -202,6 +202,39 @@ TEST_F(Planning, EachPlaneOfAVirtualFunctionIsARailAndItsParentNone) {
   EXPECT_THAT(findings(), ElementsAre("skip pf-without-gid"));
 }
 
+TEST_F(Planning, TheNvswitchCardIsNoRailBesideRoceOfOnlyTwiceItsRate) {
+  ports.assign(4, {port(8, 100, "bridge")});
+  for (int number = 0; number < 8; ++number) {
+    SeenPort plane = port(number, 200);
+    plane.is_ethernet = true;
+    add_everywhere(plane);
+  }
+  EXPECT_EQ(plan().rails.size(), 8);
+  EXPECT_THAT(findings(), ElementsAre("skip port-not-fabric"));
+}
+
+TEST_F(Planning, EfaIsUntestedAndNoGapOnTheNodesThatHaveIt) {
+  EXPECT_THAT(plan().on_another_fabric, IsEmpty());
+  SeenPort efa = port(0, 400, "");
+  efa.left_out = rails::kOtherKindOfFabric;
+  ports.assign(4, {efa, port(1, 100, "bridge")});
+  ports[2].erase(ports[2].begin());
+  EXPECT_THAT(plan().rails, IsEmpty());
+  EXPECT_THAT(plan().on_another_fabric, ElementsAre(0, 1, 3));
+  EXPECT_THAT(findings(), ElementsAre("warn rails-unused", "skip port-not-fabric", "skip port-not-fabric"));
+  EXPECT_EQ(findings({"--rails", "4"}).front(), "error rails-unused");
+}
+
+TEST(Placement, AStorageNicIsFarOnlyWhereOthersAreNear) {
+  const std::vector<rails::Place> gpus{{"/sys/devices/pci0000:15/0000:15:01.0/0000:16:00.0/0000:17:02.0/0000:1b:00.0"}};
+  const rails::Place beside{"/sys/devices/pci0000:15/0000:15:01.0/0000:16:00.0/0000:17:00.0/0000:18:00.0"};
+  const rails::Place other_root_port{"/sys/devices/pci0000:15/0000:15:01.1/0000:20:00.0"};
+  const rails::Place other_root{"/sys/devices/pci0000:26/0000:26:01.0/0000:29:00.0"};
+  EXPECT_THAT(rails::nics_far_from_gpus({other_root, beside, other_root_port}, gpus), ElementsAre(0, 2));
+  EXPECT_THAT(rails::nics_far_from_gpus({other_root, other_root_port}, gpus), IsEmpty());
+  EXPECT_THAT(rails::nics_far_from_gpus({beside, {}}, {{}}), IsEmpty());
+}
+
 TEST(Placement, EachNicGoesToTheNearestGpuThatIsLeastUsed) {
   const std::vector<rails::Place> gpus{{"/pci0/a/g0", 0}, {"/pci0/a/g1", 0}, {"/pci1/b/g2", 1}};
   EXPECT_THAT(rails::nearest_gpus({{"/pci1/b/n", 1}, {"/pci0/a/n0", 0}, {"/pci0/a/n1", 0}, {"/pci7/n", 1}}, gpus),

@@ -88,9 +88,19 @@ class Pass {
     for (const std::size_t place : controls_by_class_.at(class_of(probe))) {
       if (values_[place].value_or(0) > 0) controls.push_back(*values_[place]);
     }
-    if (controls.empty()) return std::max(evidence_.level(probe), suspect.least_reference);
+    const double in_the_scan = std::max(evidence_.level(probe), suspect.least_reference);
+    if (controls.empty()) return in_the_scan;
     // On shared cores the controls may have been lucky, or the scan.
-    return limits.shared_cores ? std::min(median(controls), evidence_.level(probe)) : median(controls);
+    if (limits.shared_cores) return std::min(median(controls), evidence_.level(probe));
+    // A node's rails may share a PCIe link. They did so in the scan too, but a control may have had it to itself.
+    return meets_another_rail(probe) ? std::min(median(controls), in_the_scan) : median(controls);
+  }
+
+  [[nodiscard]] bool meets_another_rail(const Probe& probe) const {
+    const auto is_an_end = [&](std::size_t node) { return node == probe.from || node == probe.to; };
+    return std::ranges::any_of(probes_, [&](const Probe& other) {
+      return other.rail != probe.rail && (is_an_end(other.from) || is_an_end(other.to));
+    });
   }
 
   const ScanEvidence& evidence_;
