@@ -142,7 +142,10 @@ Findings check_groups(const CurveFamily& family, const CurveLimits& limits, Node
     for (const Curve* other : groups) {
       const bool is_same_part =
           other->largest->nodes == group->largest->nodes && other->largest->component == group->largest->component;
-      if (other->domains == group->domains && !is_same_part) others.push_back(top_busbw(other));
+      // A block that lies across two racks has only the NICs of its smaller side between them.
+      const bool is_alike =
+          other->domains == group->domains && (group->domains == 1 || other->domain_ranks == group->domain_ranks);
+      if (is_alike && !is_same_part) others.push_back(top_busbw(other));
     }
     if (others.empty()) continue;
     const double usual = median(others);

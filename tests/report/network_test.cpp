@@ -200,6 +200,21 @@ TEST(Scaling, ASlowGroupIsNamedOnceAtItsSmallest) {
   EXPECT_THAT(found(doubling("all_reduce", speed)), ElementsAre("slow-group:warn n[5-6]"));
 }
 
+TEST(Scaling, ABlockAcrossRacksIsHeldOnlyAgainstBlocksThatAreCutAlike) {
+  const auto block = [](const char* nodes, std::int64_t smaller_side, double speed) {
+    return Group{.nodes = nodes,
+                 .scope = "doubling",
+                 .busbw_gb_per_s = speed,
+                 .gpus_per_node = 4,
+                 .context = {{"device", "NVIDIA GB200"},
+                             {"nic_bytes_per_s", 50e9},
+                             {"domains", std::int64_t{2}},
+                             {"domain_ranks", 4 * smaller_side}}};
+  };
+  EXPECT_THAT(found({block("n[1-8]", 4, 720), block("n[9-16]", 2, 390)}), IsEmpty());
+  EXPECT_THAT(found({block("n[1-8]", 4, 720), block("n[9-16]", 4, 560)}), ElementsAre("slow-group:warn n[9-16]"));
+}
+
 std::vector<Group> racks(const std::vector<double>& speeds) {
   std::vector<Group> groups;
   groups.reserve(speeds.size());
