@@ -90,9 +90,13 @@ struct GenerateMatrix {
 /// The sum of term(first) to term(end - 1). Several running sums let a CPU vectorise it and a GPU overlap its loads.
 template <class Term>
 SHAKEDOWN_HOST_DEVICE double sum_of_terms(std::int64_t first, std::int64_t end, Term term) {
-  constexpr int kLanes = 8;
+  constexpr int kLanes = 16;
   double sums[kLanes] = {};
   for (; first + kLanes <= end; first += kLanes) {
+#ifndef __CUDACC__
+    // Unrolled in full before it is vectorised, this runs at half the speed.
+#pragma GCC unroll 8
+#endif
     for (int lane = 0; lane < kLanes; ++lane) sums[lane] += term(first + lane);
   }
   double total = 0;
