@@ -1,5 +1,4 @@
-# Parsing the standard library and GoogleTest is about half of the build, so each is parsed once for all targets.
-# Lint runs without these headers, and so finds an #include that a file lacks.
+# Parsing the standard library and GoogleTest takes a second or two, so each is parsed once for all targets.
 
 option(SHAKEDOWN_PRECOMPILE "Precompile the library headers that most files use" ON)
 

@@ -7,6 +7,11 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# A target's files are compiled, and linted, several at a time, which takes a third as long. So names that are local to a
+# file must still differ within its target.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each target's files in batches")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
