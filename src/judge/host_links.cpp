@@ -136,7 +136,7 @@ class SeriesJudge {
   }
 
   [[nodiscard]] std::string opening(double value) const {
-    return fmt::format("{} ({}) gave {}", series_.test, compute_figure_name(series_.example()), speed(value));
+    return fmt::format("{} ({}) gave {}", series_.test, compute_figure_name(series_.example()), as_bandwidth(value));
   }
 
   [[nodiscard]] Finding far_memory(const Link& link) const {
@@ -150,7 +150,7 @@ class SeriesJudge {
                       link.found("nearest_numa_node"));
     } else {
       finding.reason +=
-          fmt::format(", and {} with memory on node {}.", speed(link.best), link.found("other_numa_node"));
+          fmt::format(", and {} with memory on node {}.", as_bandwidth(link.best), link.found("other_numa_node"));
       if (!used.empty() && used == link.found("nearest_numa_node"))
         finding.reason += " The system calls the slower node the GPU's own.";
     }
@@ -161,10 +161,10 @@ class SeriesJudge {
   [[nodiscard]] std::string comparisons(const Link& link) const {
     std::string text;
     if (link.by_peers != Status::kPass)
-      text += fmt::format(", {:.0f}% of its peers' {}", 100 * link.best / *link.usual, speed(*link.usual));
+      text += fmt::format(", {:.0f}% of its peers' {}", 100 * link.best / *link.usual, as_bandwidth(*link.usual));
     if (series_.expected) {
       text += fmt::format(", {:.0f}% of the expected {}", 100 * link.best / series_.expected->value,
-                          speed(series_.expected->value));
+                          as_bandwidth(series_.expected->value));
     }
     return text;
   }

@@ -257,12 +257,13 @@ class FleetJudge {
   [[nodiscard]] Finding slow(const Node& node, const Pair& best, const std::string& component,
                              const std::string& where) const {
     Finding finding = about(node, best.is_nvlink ? "nvlink-fault" : "peer-copy-slow", best.status, component);
-    finding.reason = fmt::format("{} ({}) {} {}", node.attempt->test, compute_figure_name(example_),
-                                 best.value > 0 ? "gave at most " + speed(best.value) : "found no direct path", where);
+    finding.reason =
+        fmt::format("{} ({}) {} {}", node.attempt->test, compute_figure_name(example_),
+                    best.value > 0 ? "gave at most " + as_bandwidth(best.value) : "found no direct path", where);
     const auto add = [&](const char* what, double reference) {
-      finding.reason +=
-          best.value > 0 ? fmt::format(", {:.0f}% of the {} {}", 100 * best.value / reference, what, speed(reference))
-                         : fmt::format(", against the {} {}", what, speed(reference));
+      finding.reason += best.value > 0 ? fmt::format(", {:.0f}% of the {} {}", 100 * best.value / reference, what,
+                                                     as_bandwidth(reference))
+                                       : fmt::format(", against the {} {}", what, as_bandwidth(reference));
     };
     if (best.reference > best.value) add("usual", best.reference);
     if (expected_ != nullptr) {

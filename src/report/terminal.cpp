@@ -10,7 +10,7 @@
 namespace shakedown::report {
 namespace {
 
-constexpr std::size_t kMaxFindings = 25;
+constexpr std::size_t kMaxPrintedFindings = 25;
 
 std::string to_upper(std::string_view text) {
   std::string upper(text);
@@ -41,7 +41,7 @@ std::string to_terminal(const run::Run& run, const judge::Judgement& judgement) 
     for (const std::string& note : notes_on_expected_values(judgement)) text += fmt::format("  {}\n", note);
     text += '\n';
   }
-  if (!judgement.findings.empty()) text += findings_text(judgement.findings, kMaxFindings) + '\n';
+  if (!judgement.findings.empty()) text += findings_text(judgement.findings, kMaxPrintedFindings) + '\n';
   const run::Plan& plan = run.plan;
   text += printable(fmt::format("Profile {}, begun {}{}.", plan.profile, format_utc(plan.created_unix_s),
                                 plan.planner_job_id.empty() ? "" : " by job " + plan.planner_job_id)) +

@@ -7,7 +7,7 @@
 namespace shakedown::health {
 namespace {
 
-constexpr std::size_t kMaxReasonBytes = 240;
+constexpr std::size_t kMaxCheckReasonBytes = 240;
 constexpr std::size_t kMaxStreaks = 512;
 // How long a suspicion waits for checks that cannot tell.
 constexpr double kMaxSuspicionS = 3600;
@@ -21,7 +21,7 @@ Symptom symptom_of(const CheckResult& result, const CheckRule& rule) {
   return {.name = result.check,
           .part = result.part,
           .fault = result.check,
-          .meaning = short_line(result.reason, kMaxReasonBytes),
+          .meaning = short_line(result.reason, kMaxCheckReasonBytes),
           .remedy = rule.record_only ? Remedy::kWait : rule.remedy.value_or(result.remedy),
           .drains = !rule.record_only,
           .fatal = !rule.record_only && rule.fatal.value_or(result.fatal),

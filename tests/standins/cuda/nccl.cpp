@@ -33,7 +33,7 @@ Library& library() {
   return instance;
 }
 
-ncclResult_t status_for(const Refusal& refusal) {
+ncclResult_t nccl_status_for(const Refusal& refusal) {
   last_nccl_error() = std::string("simulated: ") + refusal.what();
   return refusal.kind == Refusal::Kind::kBadUsage ? ncclInvalidUsage : ncclInvalidArgument;
 }
@@ -97,7 +97,7 @@ void require_apart_or_in_place(const Call& call, Span send, Span receive, int ra
 
 ncclResult_t queue_collective(Kind kind, const void* from, void* to, std::size_t count, ncclDataType_t type,
                               ncclRedOp_t operation, int root, ncclComm_t handle, cudaStream_t stream) {
-  return guarded(status_for, [&] {
+  return guarded(nccl_status_for, [&] {
     const std::shared_ptr<ncclComm>& communicator = find(handle);
     const int size = size_of(*communicator);
     require(root >= 0 && root < size, "the root is not a rank");
@@ -125,7 +125,7 @@ void queue_grouped() {
 
 ncclResult_t queue_transfer(bool is_send, const void* data, std::size_t count, ncclDataType_t type, int peer,
                             ncclComm_t handle, cudaStream_t stream) {
-  return guarded(status_for, [&] {
+  return guarded(nccl_status_for, [&] {
     const std::shared_ptr<ncclComm>& communicator = find(handle);
     require(peer >= 0 && peer < size_of(*communicator), "the peer is not a rank");
     require(peer != communicator->rank || library().group_depth > 0, "a transfer to oneself needs a group",
@@ -166,7 +166,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int size, ncclUniqueId opaque, int rank) {
-  return guarded(status_for, [&] {
+  return guarded(nccl_status_for, [&] {
     const auto id = value_at<UniqueId>({opaque.internal, sizeof opaque.internal});
     require(id.communicator != 0, "the id did not come from ncclGetUniqueId");
     require(rank >= 0 && rank < size, "the rank is out of range");
@@ -182,7 +182,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int size, ncclUniqueId o
 }
 
 ncclResult_t ncclCommSplit(ncclComm_t handle, int colour, int key, ncclComm_t* result, ncclConfig_t* /*config*/) {
-  return guarded(status_for, [&] {
+  return guarded(nccl_status_for, [&] {
     struct Choice {
       int colour;
       int key;
@@ -205,29 +205,29 @@ ncclResult_t ncclCommSplit(ncclComm_t handle, int colour, int key, ncclComm_t* r
 
 // Queued work holds the communicator, so this waits for that work.
 ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
-  return guarded(status_for, [&] {
+  return guarded(nccl_status_for, [&] {
     scheduler().run_until([&] { return find(communicator).use_count() == 1; });
     library().communicators.erase(communicator);
   });
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t communicator) {
-  return guarded(status_for, [&] {
+  return guarded(nccl_status_for, [&] {
     find(communicator)->aborted = true;
     library().communicators.erase(communicator);
   });
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* error) {
-  return guarded(status_for, [&] { *error = find(communicator)->error; });
+  return guarded(nccl_status_for, [&] { *error = find(communicator)->error; });
 }
 
 ncclResult_t ncclCommCount(ncclComm_t communicator, int* count) {
-  return guarded(status_for, [&] { *count = size_of(*find(communicator)); });
+  return guarded(nccl_status_for, [&] { *count = size_of(*find(communicator)); });
 }
 
 ncclResult_t ncclCommUserRank(ncclComm_t communicator, int* rank) {
-  return guarded(status_for, [&] { *rank = find(communicator)->rank; });
+  return guarded(nccl_status_for, [&] { *rank = find(communicator)->rank; });
 }
 
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type, ncclRedOp_t operation,
@@ -271,7 +271,7 @@ ncclResult_t ncclGroupStart() {
 }
 
 ncclResult_t ncclGroupEnd() {
-  return guarded(status_for, [] {
+  return guarded(nccl_status_for, [] {
     require(library().group_depth > 0, "no group was started", Refusal::Kind::kBadUsage);
     if (--library().group_depth == 0) queue_grouped();
   });
