@@ -24,3 +24,4 @@ set_source_files_properties(datatypes.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_subdirectory(tcp)
 add_subdirectory(verbs)
+target_compile_options(shakedown_mpi PRIVATE -O2)

@@ -9,9 +9,6 @@
 
 namespace shakedown::judge {
 
-/// A part below this share of another's speed is slow beyond any noise.
-inline constexpr double kGrossRatio = 1.0 / 3;
-
 inline std::string as_bandwidth(double bytes_per_s) { return format_quantity(bytes_per_s, "B/s"); }
 
 /// What a result of gemm, membw or hpl-mxp measured, in a few words: "bf16 8192x8192x8192", "copy of 512 MiB".
