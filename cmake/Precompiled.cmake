@@ -30,4 +30,14 @@ function(shakedown_use_precompiled target set)
   endif()
 endfunction()
 
+# Timed code asks for more than -O1 through these two. GCC can crash on headers that were precompiled at another level.
+function(shakedown_optimise_target target option)
+  target_compile_options(${target} PRIVATE ${option})
+  set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+endfunction()
+
+function(shakedown_optimise_files options)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "${options}" SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
 set(CMAKE_PCH_WARN_INVALID OFF)

@@ -20,8 +20,8 @@ shakedown_library(mpi
   SOURCES communicator.cpp datatypes.cpp handle.cpp mpi_communicator.cpp process_grid.cpp scatter.cpp world.cpp
   USES device mpi_common
   LINKS MPI::MPI_CXX)
-set_source_files_properties(datatypes.cpp PROPERTIES COMPILE_OPTIONS -O3)
+shakedown_optimise_files(-O3 datatypes.cpp)
 
 add_subdirectory(tcp)
 add_subdirectory(verbs)
-target_compile_options(shakedown_mpi PRIVATE -O2)
+shakedown_optimise_target(shakedown_mpi -O2)

@@ -5,3 +5,4 @@ shakedown_benchmark(io
   SOURCES engine.cpp file_system.cpp histogram.cpp pattern.cpp scratch.cpp settings.cpp uring_engine.cpp workload.cpp
   LINKS ${LIBURING_LIBRARY})
 target_include_directories(shakedown_bench_io SYSTEM PRIVATE ${LIBURING_INCLUDE_DIR})
+shakedown_optimise_target(shakedown_bench_io -O2)

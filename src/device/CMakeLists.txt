@@ -12,7 +12,7 @@ shakedown_library(device
   SOURCES cpu/blas.cpp cpu/convert.cpp cpu/cpu_device.cpp cpu/host.cpp cpu/links.cpp cpu/shared_pages.cpp cuda_module.cpp
   USES device_common
   LINKS OpenBLAS::OpenBLAS ${CMAKE_DL_LIBS})
-set_source_files_properties(cpu/blas.cpp cpu/convert.cpp cpu/cpu_device.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
+shakedown_optimise_files("-O3;-fno-math-errno" cpu/blas.cpp cpu/convert.cpp cpu/cpu_device.cpp)
 
 if(TARGET shakedown_cuda_headers)
   add_library(shakedown_cuda_host OBJECT cuda/blas.cpp cuda/cuda_device.cpp cuda/gemm_plan.cpp cuda/gpu.cpp

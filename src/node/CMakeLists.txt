@@ -24,4 +24,4 @@ endif()
 
 # Saved logs, which only `shakedown scan` reads.
 shakedown_library(kernel_scan SOURCES kernel_journal.cpp kernel_scan.cpp needle_filter.cpp text_blocks.cpp USES node)
-set_source_files_properties(kernel_events.cpp kernel_line.cpp kernel_scan.cpp PROPERTIES COMPILE_OPTIONS -O3)
+shakedown_optimise_files(-O3 kernel_events.cpp kernel_line.cpp kernel_scan.cpp)

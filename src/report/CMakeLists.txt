@@ -4,4 +4,4 @@ shakedown_library(report
   USES core analysis run judge)
 
 shakedown_library(event_view SOURCES event_view.cpp USES core analysis)
-target_compile_options(shakedown_event_view PRIVATE -O3)
+shakedown_optimise_target(shakedown_event_view -O3)

@@ -26,7 +26,9 @@ open_to_nobody() {
 }
 
 copy_unpacked_programs() {
-  [[ ! -d $SOURCE_DIR/.deps ]] || cp -a "$SOURCE_DIR/.deps" "$CHECKOUT/"
+  [[ -d $SOURCE_DIR/.deps ]] || return 0
+  mkdir -p "$CHECKOUT/.deps"
+  find "$SOURCE_DIR/.deps/" -mindepth 1 -maxdepth 1 ! -name guest ! -name prometheus -exec cp -a -t "$CHECKOUT/.deps" {} +
 }
 
 unprivileged() {
