@@ -166,6 +166,7 @@ void TrustedFolder::write(const std::string& name, std::string_view content, con
     if (options.durable && ::fdatasync(file.get()) != 0 && errno != EINVAL) throw_errno(about("write", name));
     if (options.reader && !let_read(file, *options.reader, options.reading_group))
       throw_errno(about("let the job's owner read", name));
+    if (options.for_all && ::fchmod(file.get(), 0644) != 0) throw_errno(about("publish", name));
     rename(draft, name);
   } catch (const RunError&) {
     ::unlinkat(folder_.get(), draft.c_str(), 0);

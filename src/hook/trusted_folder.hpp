@@ -25,6 +25,8 @@ struct WriteOptions {
   /// Wait until it is on disk.
   bool durable = true;
   std::optional<gid_t> reading_group;
+  /// Everybody may read it.
+  bool for_all = false;
 };
 
 /// An open folder in which nobody but root and this process's user can have put anything. Every name is looked up in

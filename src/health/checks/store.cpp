@@ -34,13 +34,6 @@ hook::TrustedFolder open_shared(const Path& records_dir) {
   }
 }
 
-void write_for_all(const hook::TrustedFolder& folder, const std::string& name, const std::string& content) {
-  const std::string draft = "." + name;
-  folder.write(draft, content);
-  if (::fchmod(folder.open_file(draft, O_RDONLY).get(), 0644) != 0) throw_errno("cannot publish " + name);
-  folder.rename(draft, name);
-}
-
 }  // namespace
 
 hook::TrustedFolder open_checks_folder(const Path& spool_dir) {
@@ -71,11 +64,12 @@ std::optional<Baseline> read_shared_baseline(const Path& records_dir, const std:
 }
 
 void publish_inventory(const Path& records_dir, const InventoryRecord& record) {
-  write_for_all(open_shared(records_dir), record.node + ".json", to_json_line(record) + '\n');
+  open_shared(records_dir).write(record.node + ".json", to_json_line(record) + '\n', {.for_all = true});
 }
 
 void accept_for_node(const Path& records_dir, const std::string& node, const Baseline& baseline) {
-  write_for_all(open_shared(records_dir), node + std::string(kAcceptedSuffix), baseline_record(baseline) + '\n');
+  open_shared(records_dir)
+      .write(node + std::string(kAcceptedSuffix), baseline_record(baseline) + '\n', {.for_all = true});
 }
 
 NodeSet nodes_with_inventory(const Path& records_dir) {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <tuple>
 
 #include "core/error.hpp"
 #include "hook/trusted_folder.hpp"
@@ -43,8 +42,8 @@ void publish(const Path& records_dir, HealthState state) {
     for (Symptom& symptom : incident.symptoms) symptom.text.clear();
   }
   for (GpuState& gpu : state.gpus) gpu.processes.reset();
-  std::ignore = health_folder(records_dir).child("nodes", 0755);
-  write_file_atomically(state_path(records_dir, state.node), to_json_line(state) + '\n', 0644);
+  const TrustedFolder nodes = health_folder(records_dir).child("nodes", 0755);
+  nodes.write(file_name(state.node) + ".json", to_json_line(state) + '\n', {.for_all = true});
 }
 
 std::optional<HealthState> read_published(const Path& records_dir, const std::string& node) {
