@@ -22,7 +22,7 @@ run_guard() {
   find_config
   # With KILL, timeout does not wait for a process that is stuck in the kernel.
   timeout -s KILL "$DEADLINE_S" "$hook" "$@" --config "$config" </dev/null
-  [ $? -ne $REFUSED ]
+  [ $? -ne "$REFUSED" ]
 }
 
 # run_chain NAME: runs the site's own programs for that hook, and passes on the first failure.

@@ -106,7 +106,8 @@ bool is_saturated(const Curve& curve) {
   if (top.bytes < kGiB) return false;
   if (chunk_bytes >= 128 * kMiB) return true;
   // Otherwise the curve must be seen to level off.
-  for (auto lower = curve.points.rbegin(); lower != curve.points.rend(); ++lower) {
+  for (auto lower = curve.points.end(); lower != curve.points.begin();) {
+    --lower;
     const double doublings = std::log2(static_cast<double>(top.bytes) / static_cast<double>(lower->bytes));
     if (doublings > 0.9) {
       return doublings < 3.1 &&

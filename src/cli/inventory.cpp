@@ -87,7 +87,7 @@ int accept(const health::CheckRequest& request, const Selection& selection, bool
   return accepted_all ? kExitGood : kExitNotAccepted;
 }
 
-int show_drift(Selection selection, bool as_json) {
+int show_drift(const Selection& selection, bool as_json) {
   bool is_clean = selection.unpublished.empty();
   for (const InventoryRecord& record : selection.records) {
     const std::string doubt = record.baseline ? doubt_about(record, selection) : "it has no baseline that you can read";

@@ -17,6 +17,9 @@ struct Reading {
   std::optional<Type> GpuState::*member;
 };
 
+template <typename Type>
+Reading(const char*, std::optional<Type> GpuState::*) -> Reading<Type>;
+
 // Gives a reading the name of its member.
 #define READING(member) \
   Reading { #member, &GpuState::member }

@@ -29,6 +29,6 @@ struct LogLine {
 
 /// Takes apart a line from /dev/kmsg, dmesg, journalctl's text forms or syslog, also behind a label from pdsh, clush
 /// or srun. Only a line's first tag counts: the rest is its sender's to write.
-LogLine unwrap_line(std::string_view line);
+LogLine unwrap_line(std::string_view text);
 
 }  // namespace shakedown::node

@@ -41,7 +41,14 @@ class ScanSummary {
   static std::string node_text(const std::string& node, const std::vector<const Row*>& rows);
 
   /// By rule, code, whether injected, node, and address or drive.
-  std::map<std::tuple<const analysis::Rule*, int, bool, std::string, std::string>, Row, std::less<>> rows_;
+  /// Lets a row be found without copying its texts.
+  struct KeyOrder {
+    using is_transparent = void;
+    using View = std::tuple<const analysis::Rule*, int, bool, std::string_view, std::string_view>;
+    bool operator()(const View& left, const View& right) const { return left < right; }
+  };
+
+  std::map<std::tuple<const analysis::Rule*, int, bool, std::string, std::string>, Row, KeyOrder> rows_;
   std::uint64_t events_ = 0;
   std::uint64_t unlisted_ = 0;
 };

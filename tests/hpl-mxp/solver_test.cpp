@@ -213,7 +213,7 @@ LinearSystem shift_system(std::size_t n) {
   b[0] = 1;
   return {.multiply =
               [](Vector x) {
-                std::ranges::rotate(x, x.end() - 1);
+                std::rotate(x.begin(), x.end() - 1, x.end());
                 return x;
               },
           .precondition = [](const Vector& x) { return x; },

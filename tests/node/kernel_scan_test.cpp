@@ -44,13 +44,9 @@ struct Case {
   std::string expected;
 };
 
-std::vector<Case> faults() {
+std::vector<Case> amd_faults() {
   const std::string amd = "amdgpu 0000:68:00.0: ";
-  const std::string nic = "mlx5_core 0000:61:00.1: ";
-  const std::string port = "pcieport 0000:00:02.0: ";
   const std::string on_amd = "|gpu 0000:68:00";
-  const std::string on_nic = "|nic 0000:61:00";
-  const std::string on_port = "|pcie 0000:00:02";
   return {
       {amd + "amdgpu: {2}uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!",
        "amdgpu.uncorrectable" + on_amd},
@@ -67,6 +63,15 @@ std::vector<Case> faults() {
       {amd + "amdgpu: ASIC reset failed with error, -62 for drm dev", "amdgpu.reset_failed" + on_amd},
       {amd + "amdgpu: GPU reset end with ret = -22", "amdgpu.reset_failed" + on_amd},
       {amd + "amdgpu: device lost from bus!", "amdgpu.off_bus" + on_amd},
+  };
+}
+
+std::vector<Case> other_faults() {
+  const std::string nic = "mlx5_core 0000:61:00.1: ";
+  const std::string port = "pcieport 0000:00:02.0: ";
+  const std::string on_nic = "|nic 0000:61:00";
+  const std::string on_port = "|pcie 0000:00:02";
+  return {
       {nic + "wait_func:1:(pid 2): DESTROY_CQ(0x401) timeout. Will cause a leak of a command",
        "nic.command_timeout" + on_nic},
       {nic + "wait_func_x:1:(pid 2): cmd[3]: DESTROY_CQ(0x401) No done completion", "nic.command_timeout" + on_nic},
@@ -135,6 +140,12 @@ std::vector<Case> faults() {
       {"NVRM: GPU 0000:0a:00.0: RmInitAdapter failed! (0x24:0x72:1568)", "gpu_lost.init_failed|gpu 0000:0a:00"},
       {"NVRM: GPU at 0000:0a:00.0 has fallen off the bus.", "gpu_lost.off_bus|gpu 0000:0a:00"},
   };
+}
+
+std::vector<Case> faults() {
+  std::vector<Case> all = amd_faults();
+  for (const Case& fault : other_faults()) all.push_back(fault);
+  return all;
 }
 
 TEST(Scan, FindsEachKindOfFaultWhereverItLies) {

@@ -16,7 +16,7 @@ ours_hpl() { ours_solve "$1"; }
 
 # hpcc reads each value from a fixed line of its example. It runs all its other tests first, for about a minute.
 peer_hpl() (
-  cd "${folders[-1]}"
+  cd "${folders[-1]}" || exit
   sed "6s/^[0-9]*/$1/; 8s/^[0-9]*/192/; 11s/^[0-9]*/1/" /usr/share/doc/hpcc/examples/_hpccinf.txt >hpccinf.txt
   rm -f hpccoutf.txt
   OPENBLAS_NUM_THREADS=1 mpirun --oversubscribe -n 2 hpcc </dev/null >&2

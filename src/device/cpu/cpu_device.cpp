@@ -95,7 +95,7 @@ std::vector<cpu_set_t> deal_cpus(std::size_t hands) {
     if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
   }
   if (cpus.size() < hands) return {};
-  std::ranges::rotate(cpus, std::ranges::find(cpus, static_cast<std::size_t>(sched_getcpu())));
+  std::rotate(cpus.begin(), std::ranges::find(cpus, static_cast<std::size_t>(sched_getcpu())), cpus.end());
   std::vector<cpu_set_t> dealt(hands);
   for (std::size_t index = 0; index < cpus.size(); ++index) CPU_SET(cpus[index], &dealt[index % hands]);
   return dealt;

@@ -39,7 +39,7 @@ std::vector<ExpectedPort> configured_ports(const Facts& facts) {
 // The device at the port's PCI address. When no card is missing but the addresses have moved, the one of its name.
 std::string device_now(const Part& port, const Facts& facts, bool is_a_card_missing) {
   const std::string function = port.text("pci");
-  const std::string name = port.text("name").substr(0, port.text("name").find(':'));
+  std::string name = port.text("name").substr(0, port.text("name").find(':'));
   const auto& devices = facts.host->rdma_devices;
   const auto namesake = devices.find(name);
   if (namesake != devices.end() && namesake->second == function) return name;

@@ -12,7 +12,9 @@
 namespace shakedown::health {
 namespace {
 
-CheckResult only_warn(CheckResult result) { return result.status == Status::kFail ? warn(result.reason) : result; }
+CheckResult only_warn(const CheckResult& result) {
+  return result.status == Status::kFail ? warn(result.reason) : result;
+}
 
 using PortJudge = std::function<CheckResult(const ExpectedPort&, const node::RdmaPort&)>;
 

@@ -185,9 +185,9 @@ std::string_view remedy_name(Remedy remedy);
 /// "noted", "suspected", "open", "closed".
 std::string_view state_name(IncidentState state);
 
-void to_json(nlohmann::json& out, const Incident& incident);
-void from_json(const nlohmann::json& in, Incident& incident);
-void to_json(nlohmann::json& out, const Incidents& incidents);
-void from_json(const nlohmann::json& in, Incidents& incidents);
+void to_json(nlohmann::json& out, const Incident& value);
+void from_json(const nlohmann::json& in, Incident& value);
+void to_json(nlohmann::json& out, const Incidents& value);
+void from_json(const nlohmann::json& in, Incidents& value);
 
 }  // namespace shakedown::health

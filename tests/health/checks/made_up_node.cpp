@@ -14,34 +14,34 @@
 #include "health/checks/pass.hpp"
 #include "health/checks/probe.hpp"
 
-extern "C" int access(const char* path, int mode) noexcept {
-  if (::faccessat(AT_FDCWD, (std::string(path) + ".denied").c_str(), F_OK, 0) != 0) {
-    return ::faccessat(AT_FDCWD, path, mode, 0);
+extern "C" int access(const char* name, int type) noexcept {
+  if (::faccessat(AT_FDCWD, (std::string(name) + ".denied").c_str(), F_OK, 0) != 0) {
+    return ::faccessat(AT_FDCWD, name, type, 0);
   }
   errno = EPERM;
   return -1;
 }
 
-extern "C" int statvfs(const char* path, struct statvfs* status) noexcept {
+extern "C" int statvfs(const char* file, struct statvfs* buf) noexcept {
   using namespace shakedown;
-  const auto read_words = [&] { return split_words(try_read_file(Path(path) / ".space").value_or("")); };
+  const auto read_words = [&] { return split_words(try_read_file(Path(file) / ".space").value_or("")); };
   while (read_words() == Strings{"hang"}) sleep_for_s(0.05);
   Strings words = read_words();
   if (words.empty()) words = {"1000000000000", "900000000000", "900000"};
   const auto number = [&](std::size_t index) {
     return static_cast<std::uint64_t>(parse_integer(words[index]).value_or(0));
   };
-  if (std::error_code ignored; !exists(Path(path), ignored) || words[0] == "error") {
+  if (std::error_code ignored; !exists(Path(file), ignored) || words[0] == "error") {
     errno = words[0] == "error" ? static_cast<int>(number(1)) : ENOENT;
     return -1;
   }
-  *status = {};
-  status->f_frsize = 1;
-  status->f_blocks = number(0);
-  status->f_bfree = status->f_bavail = number(1);
-  status->f_files = 1000000;
-  status->f_ffree = number(2);
-  status->f_flag = words.back() == "ro" ? ST_RDONLY : 0;
+  *buf = {};
+  buf->f_frsize = 1;
+  buf->f_blocks = number(0);
+  buf->f_bfree = buf->f_bavail = number(1);
+  buf->f_files = 1000000;
+  buf->f_ffree = number(2);
+  buf->f_flag = words.back() == "ro" ? ST_RDONLY : 0;
   return 0;
 }
 

@@ -26,7 +26,7 @@ void log_info(const std::string& message) {
 bool is_disabled(const char* variable) { return environment_value(variable) == "1"; }
 
 std::string network() {
-  if (const std::string named = environment_value("NCCL_NET"); !named.empty()) return named;
+  if (std::string named = environment_value("NCCL_NET"); !named.empty()) return named;
   return is_disabled("NCCL_IB_DISABLE") ? "Socket" : "Simulated";
 }
 

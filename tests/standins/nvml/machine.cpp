@@ -37,8 +37,8 @@ struct ScriptFile {
 
 // Never destroyed, since a thread may still hang in a call when the process exits.
 ScriptFile& script_file() {
-  static auto* const file = new ScriptFile();
-  return *file;
+  static auto* const kFile = new ScriptFile();
+  return *kFile;
 }
 
 Strings& words() {

@@ -116,7 +116,7 @@ class Watcher {
  private:
   // Slurm's name for a node need not be its host name.
   std::string ask_for_name() {
-    const std::string host = this_node_name();
+    std::string host = this_node_name();
     const Settings settings = parse_settings(TomlTable::load(options_.config_file), host);
     try {
       if (settings.mode == Mode::kOff) return host;
