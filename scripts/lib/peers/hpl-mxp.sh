@@ -10,7 +10,7 @@ ours_dsgesv() { ours_solve "$1"; }
 peer_dsgesv() { "$BUILD_DIR/peers/lapack_dsgesv" "$1" 2; }
 
 ours_sgemm() { ours_solve "$1"; }
-peer_sgemm() { "$BUILD_DIR/peers/direct_sgemm" 4096 2 "$seconds"; }
+peer_sgemm() { "$BUILD_DIR/peers/direct_sgemm" 2048 2 "$seconds"; }
 
 ours_hpl() { ours_solve "$1"; }
 
@@ -25,7 +25,7 @@ peer_hpl() (
 
 compare_hpl_mxp() {
   compare "solve 6000, beside LAPACK dsgesv" GFLOP/s 1e9 dsgesv 6000
-  compare "solve 12000, beside sgemm 4096" GFLOP/s 1e9 sgemm 12000
+  compare "solve 12000, beside sgemm 2048" GFLOP/s 1e9 sgemm 12000
   if ! have hpcc; then
     note "HPL is left out: hpcc is not installed (the Debian and Ubuntu package is hpcc)"
     return

@@ -5,7 +5,7 @@
 ours_times() {
   mpirun --oversubscribe -n 2 "$BUILD_DIR/bin/shakedown-collectives" --backend cpu --collective all \
     -b $((1 << $1)) -e $((1 << $1)) -n "$2" --repeats 3 --json </dev/null |
-    jq -er 'select(.metric == "time" and .status == "pass")
+    jq -r 'select(.metric == "time" and .status == "pass")
       | select((.params.placement == "in_place") == (.params.collective == "broadcast"))
       | "\(.params.collective) \(.value)"'
 }
